@@ -16,7 +16,7 @@ from yolo_trt_ros.errors import DeviceError, FrameError, InputError
 from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.loading import Loaded, load
 from yolo_trt_ros.models.selection import Selection, select
-from yolo_trt_ros.result import Result
+from yolo_trt_ros.result import Result, truncation_warning
 from yolo_trt_ros.runner import Outcome, Runner
 from yolo_trt_ros.settings import Settings
 
@@ -100,9 +100,7 @@ class Detector:
         for outcome in outcomes:
             if isinstance(outcome, Result) and outcome.truncated and not self._reported_limit:
                 self._reported_limit = True
-                log.warning(
-                    "a frame has more than max_detections (%d); the best are kept", len(outcome)
-                )
+                log.warning("%s", truncation_warning(outcome))
         return outcomes
 
     def close(self) -> None:

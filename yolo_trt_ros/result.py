@@ -77,6 +77,10 @@ def with_weak_detections(result: Result) -> tuple[np.ndarray, np.ndarray, np.nda
     return result._with_weak
 
 
+def truncation_warning(result: Result) -> str:
+    return f"a frame has more than max_detections ({len(result)}); the best are kept"
+
+
 def _labels(class_ids: np.ndarray, names: tuple[str, ...]) -> list[str]:
     try:
         return [names[index] for index in class_ids.tolist()]

@@ -16,6 +16,7 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.overlay import draw_overlay
 from yolo_trt_ros.pipeline import Pipeline, Processed, topics_of
 from yolo_trt_ros.result import Result
+from yolo_trt_ros.ros import rcl
 from yolo_trt_ros.ros.inbox import Inbox
 from yolo_trt_ros.ros.painter import Painter
 from yolo_trt_ros.ros.qos import FollowingSubscription, reliable_publisher, resolved
@@ -39,7 +40,7 @@ class Camera:
         node: Node,
         name: str,
         values: Mapping[str, Any],
-        deliver: Callable[["Camera", bool, bytes], None],
+        deliver: Callable[["Camera", bool, memoryview], None],
         painter: Painter,
     ) -> None:
         self._node, self._painter, self._deliver = node, painter, deliver
@@ -71,7 +72,7 @@ class Camera:
             else None
         )
 
-    def _on_compressed(self, message: bytes) -> None:
+    def _on_compressed(self, message: memoryview) -> None:
         if self._transport != "auto" or not self._raw.look():
             self._deliver(self, True, message)
 
@@ -87,6 +88,12 @@ class Camera:
             self._spatial.follow(active)
         if not active:
             self.statistics.last_arrival = time.monotonic()
+
+    def stop_receiving(self) -> None:
+        self._raw.close()
+        self._compressed.close()
+        if self._spatial:
+            self._spatial.follow(False)
 
     def advertise(self, model: Model | None) -> None:
         topics = topics_of(model) if model else ()
@@ -123,7 +130,7 @@ class Camera:
                 and publisher.get_subscription_count()
                 and (data := processed.message(topic))
             ):
-                publisher.publish(data)
+                rcl.publish(publisher, data)
         if self._spatial and self._spatial.wanted:
             self._spatial.add(processed)
         if self._overlay.get_subscription_count() or self._jpeg.get_subscription_count():
@@ -132,6 +139,6 @@ class Camera:
     def _paint(self, processed: Processed, frame: Frame) -> None:
         rgb = draw_overlay(frame, processed.result, processed.track_ids)
         if self._overlay.get_subscription_count():
-            self._overlay.publish(images.image(processed.header, rgb, "rgb8"))
+            rcl.publish(self._overlay, images.image(processed.header, rgb, "rgb8"))
         if self._jpeg.get_subscription_count():
-            self._jpeg.publish(images.jpeg(processed.header, rgb))
+            rcl.publish(self._jpeg, images.jpeg(processed.header, rgb))

@@ -9,7 +9,7 @@ from yolo_trt_ros.ros.statistics import Statistics
 
 
 class Arrival(NamedTuple):
-    message: bytes
+    message: memoryview
     compressed: bool
     time: float
 
@@ -24,7 +24,7 @@ class Inbox:
         self._waiting: deque[Arrival] = deque()
         self._next_allowed = 0.0
 
-    def put(self, message: bytes, compressed: bool) -> None:
+    def put(self, message: memoryview, compressed: bool) -> None:
         now = time.monotonic()
         if self.max_rate:
             period = 1 / self.max_rate

@@ -12,6 +12,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from yolo_trt_ros.errors import InputError, one_line, suggestion
 from yolo_trt_ros.ros.parameters import given_parameters
+from yolo_trt_ros.ros.receiver import NotForTheExecutor, Receiver
 
 # Renamed between Humble and Jazzy.
 _EVENTS = importlib.import_module(
@@ -58,14 +59,17 @@ def reliable_publisher(
     durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
     profile = QoSProfile(depth=depth, reliability=ReliabilityPolicy.RELIABLE, durability=durability)
     options = _overriding(node, topic, "publisher")
-    # Each event handler is one more thing for the executor to go through before every frame.
+    # Each event handler is one more thing for the executor to go through whenever it wakes.
     events = _EVENTS.PublisherEventCallbacks(use_default_callbacks=False)
     settings = {"qos_overriding_options": options, "event_callbacks": events}
     return _created(lambda: node.create_publisher(message_type, topic, profile, **settings), topic)
 
 
 class FollowingSubscription:
-    """Reliable while all its publishers are, else best effort. `follow` must be called often."""
+    """Reliable while all its publishers are, else best effort. `follow` must be called often.
+
+    With `raw`, the callback gets the serialised message, on a thread of its own.
+    """
 
     def __init__(
         self,
@@ -80,6 +84,7 @@ class FollowingSubscription:
         self._callback, self._raw = callback, raw
         self.name = resolved(node, topic)
         self._subscription: Any = None
+        self._receiver: Receiver | None = None
         self._reliability: Any = None
         self._publishers: list[Any] = []
 
@@ -92,6 +97,8 @@ class FollowingSubscription:
         return bool(self._publishers)
 
     def follow(self, wanted: bool = True) -> None:
+        if self._receiver and self._receiver.failure:
+            raise self._receiver.failure
         reliable = all(
             p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in self._publishers
         )
@@ -99,10 +106,10 @@ class FollowingSubscription:
         if not wanted or reliability != self._reliability:
             self.close()
         if wanted and self._subscription is None:
-            self._subscription, self._reliability = (
-                _created(lambda: self._subscribe(reliability), self.name),
-                reliability,
-            )
+            self._subscription = _created(lambda: self._subscribe(reliability), self.name)
+            self._reliability = reliability
+            if self._raw:
+                self._receiver = Receiver(self._node.context, self._subscription, self._callback)
 
     def _subscribe(self, reliability: Any) -> Any:
         return self._node.create_subscription(
@@ -113,10 +120,12 @@ class FollowingSubscription:
             # Without this, rclpy warns of the mismatch that `follow` is about to mend.
             event_callbacks=_EVENTS.SubscriptionEventCallbacks(use_default_callbacks=False),
             qos_overriding_options=_overriding(self._node, self._topic, "subscription"),
-            raw=self._raw,
+            callback_group=NotForTheExecutor() if self._raw else None,
         )
 
     def close(self) -> None:
+        if self._receiver:
+            self._receiver.stop()
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
-        self._subscription = None
+        self._subscription = self._receiver = None

@@ -37,7 +37,7 @@ class Spatial:
         self._statistics = statistics
         self._tolerance = values["depth_tolerance"] * 1e9
         held = values["queue_size"] if values["queue"] == "all" else 0
-        self._depths: deque[tuple[int, bytes]] = deque(maxlen=DEPTH_HISTORY + held)
+        self._depths: deque[tuple[int, memoryview]] = deque(maxlen=DEPTH_HISTORY + held)
         self._results: deque[Processed] = deque()
         self._intrinsics: Intrinsics | None = None
         self._lock = threading.Lock()
@@ -70,7 +70,7 @@ class Spatial:
         with self._lock:
             self._publish_pairs()
 
-    def _on_depth(self, message: bytes) -> None:
+    def _on_depth(self, message: memoryview) -> None:
         try:
             stamp = read_header(message).nanoseconds
         except FrameError as error:

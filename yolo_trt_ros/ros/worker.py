@@ -1,4 +1,4 @@
-"""The thread that runs the model, so that the executor never waits for it."""
+"""The thread that runs the model, so that neither cameras nor services wait for it."""
 
 import threading
 import time
@@ -12,11 +12,10 @@ from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.header import Header
 from yolo_trt_ros.loading import Loaded
 from yolo_trt_ros.models.selection import Selection
+from yolo_trt_ros.result import truncation_warning
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.inbox import Arrival
 from yolo_trt_ros.sources.image_message import read_frame
-
-HANDOVER_SECONDS = 0.002
 
 
 class _Job(NamedTuple):
@@ -35,28 +34,20 @@ class Worker:
         self.enabled = True
         self.failure: BaseException | None = None
         self._changed = threading.Condition()
-        self._handed_over = threading.Event()
         self._in_flight: deque[tuple[Any, list[_Job]]] = deque()
         self._turn = 0
         self._idle, self._paused, self._stopping = True, False, False
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
         self._thread.start()
 
-    def deliver(self, camera: Camera, compressed: bool, message: bytes) -> None:
-        """The executor's whole part in a frame."""
+    def deliver(self, camera: Camera, compressed: bool, message: memoryview) -> None:
+        """On the camera's receiving thread."""
         camera.statistics.count("received")
         camera.statistics.last_arrival = time.monotonic()
-        if not self.enabled:
-            return
         with self._changed:
-            camera.inbox.put(message, compressed)
-            wakes = self._idle and camera.inbox.ready
-            if wakes:
-                self._handed_over.clear()
+            if self.enabled:
+                camera.inbox.put(message, compressed)
                 self._changed.notify_all()
-        if wakes:
-            # Going straight back to the executor would hold the GIL while the frame waits.
-            self._handed_over.wait(HANDOVER_SECONDS)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -91,7 +82,6 @@ class Worker:
         with self._changed:
             while not ((arrivals := self._take()) or self._in_flight):
                 self._idle = True
-                self._handed_over.set()
                 self._changed.notify_all()
                 if self._stopping:
                     return False
@@ -99,11 +89,8 @@ class Worker:
             self._idle = False
             loaded, selection = self.loaded, self.selection
         assert loaded and selection
-        if loaded.runner.depth == 1:
-            self._handed_over.set()
         if arrivals:
             self._submit(loaded, selection, arrivals)
-        self._handed_over.set()
         if self._in_flight and (not arrivals or len(self._in_flight) == loaded.runner.depth):
             self._collect(loaded)
         return True
@@ -163,10 +150,7 @@ class Worker:
             with self._surviving(job.camera):
                 job.camera.publish_the_rest(processed, job.frame)
                 if processed.result.truncated:
-                    problem = (
-                        f"a frame has more than max_detections ({len(processed.result)}); the "
-                        "best are kept"
-                    )
+                    problem = truncation_warning(processed.result)
                     statistics.fault("at max_detections", "truncated", problem)
                 seconds = {"queue": job.started - job.arrived, **finished.stage_seconds}
                 seconds |= {"total": when - job.arrived, "masks and 3D": time.monotonic() - when}

@@ -19,7 +19,7 @@ _ENCAPSULATION_BYTES = 4
 class _Reader:
     """Plain CDR, in either byte order."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | memoryview) -> None:
         if data[:2] not in (b"\0\0", b"\0\1"):
             raise FrameError("the message is not CDR; check the topic's type", "malformed message")
         self._order = "<" if data[1] else ">"
@@ -55,11 +55,11 @@ class RawImage(NamedTuple):
     data: memoryview
 
 
-def read_header(message: bytes) -> Header:
+def read_header(message: bytes | memoryview) -> Header:
     return _Reader(message).header()
 
 
-def read_image(message: bytes) -> tuple[Header, RawImage]:
+def read_image(message: bytes | memoryview) -> tuple[Header, RawImage]:
     reader = _Reader(message)
     header, (height, width) = reader.header(), reader.words("II")
     encoding, is_bigendian = reader.string().decode(errors="replace"), bool(reader.take(1)[0])
@@ -67,7 +67,7 @@ def read_image(message: bytes) -> tuple[Header, RawImage]:
     return header, RawImage(height, width, encoding, is_bigendian, step, reader.sequence())
 
 
-def read_frame(message: bytes, compressed: bool = False) -> tuple[Header, Frame]:
+def read_frame(message: bytes | memoryview, compressed: bool = False) -> tuple[Header, Frame]:
     if compressed:
         reader = _Reader(message)
         header, format_text = reader.header(), reader.string().decode(errors="replace")
@@ -81,7 +81,7 @@ def read_frame(message: bytes, compressed: bool = False) -> tuple[Header, Frame]
     return header, frame
 
 
-def read_depth(message: bytes) -> np.ndarray:
+def read_depth(message: bytes | memoryview) -> np.ndarray:
     """Metres, HxW."""
     _, image = read_image(message)
     if image.encoding not in _DEPTH_ENCODINGS:

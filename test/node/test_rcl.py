@@ -1,0 +1,77 @@
+"""Our calls into rcl, against rclpy's own."""
+
+import gc
+import time
+import weakref
+
+import numpy as np
+import pytest
+import rclpy
+from rclpy.serialization import deserialize_message, serialize_message
+from sensor_msgs.msg import Image
+
+from support.ros import image_message
+from yolo_trt_ros.ros import rcl
+
+NOISE = np.random.default_rng(0).integers(0, 256, (720, 1280, 3), np.uint8)
+MESSAGES = [
+    image_message(NOISE[:rows, :columns]) for rows, columns in ((1, 1), (7, 5), (720, 1280))
+]
+
+
+@pytest.fixture
+def topic(ros):
+    node = rclpy.create_node("loop", namespace=f"/test_{time.monotonic_ns()}")
+    publisher = node.create_publisher(Image, "image", 10)
+    subscription = node.create_subscription(Image, "image", lambda _: None, 10)
+    eventually(lambda: publisher.get_subscription_count() or None)
+    yield publisher, subscription
+    node.destroy_node()
+
+
+def eventually(attempt):
+    deadline = time.monotonic() + 30
+    while (value := attempt()) is None:
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+    return value
+
+
+def test_what_rclpy_publishes_is_taken_whole_and_outlives_later_messages(topic):
+    publisher, subscription = topic
+    assert rcl.take(subscription) is None
+    taken = []
+    for message in MESSAGES * 2:
+        publisher.publish(message)
+        taken.append(eventually(lambda: rcl.take(subscription)))
+    assert [deserialize_message(bytes(data), Image) for data in taken] == MESSAGES * 2
+
+
+def test_what_we_publish_rclpy_takes(topic):
+    publisher, subscription = topic
+    for message in MESSAGES:
+        rcl.publish(publisher, serialize_message(message))
+        assert eventually(lambda: subscription.handle.take_message(Image, False))[0] == message
+
+
+def test_a_view_of_the_pixels_keeps_the_message_until_it_goes_itself(topic):
+    publisher, subscription = topic
+    publisher.publish(MESSAGES[-1])
+    data = eventually(lambda: rcl.take(subscription))
+    owner, tail = weakref.ref(data.obj), np.frombuffer(data[-NOISE.size :], np.uint8)[-100:]
+    del data
+    gc.collect()
+    assert owner() is not None and (tail == NOISE.ravel()[-100:]).all()
+    del tail
+    assert owner() is None
+
+
+def test_a_failure_carries_rcls_own_words(ros):
+    context = rclpy.Context()
+    context.init(args=[])
+    node = rclpy.create_node("ended", context=context)
+    publisher = node.create_publisher(Image, "image", 1)
+    context.shutdown()
+    with pytest.raises(RuntimeError, match=r"publish on /image: .*context is invalid"):
+        rcl.publish(publisher, serialize_message(MESSAGES[0]))
+    node.destroy_node()

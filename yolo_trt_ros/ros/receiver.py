@@ -1,0 +1,57 @@
+"""A thread that waits for one subscription's images. rclpy's executor would gather all of the
+node's services and timers anew, twice, for every frame."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.guard_condition import GuardCondition
+from rclpy.impl.implementation_singleton import rclpy_implementation
+
+from yolo_trt_ros.ros import rcl
+
+_FOREVER = -1
+
+
+class NotForTheExecutor(ReentrantCallbackGroup):
+    def can_execute(self, entity: Any) -> bool:
+        return False
+
+
+class Receiver:
+    """The subscription's callback group must be a NotForTheExecutor."""
+
+    def __init__(
+        self, context: Any, subscription: Any, callback: Callable[[memoryview], None]
+    ) -> None:
+        self._subscription, self._callback = subscription, callback
+        self._wake = GuardCondition(None, None, context)
+        self._wait_set = rclpy_implementation.WaitSet(1, 1, 0, 0, 0, 0, context.handle)
+        self._stopping = False
+        self.failure: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name="receive", daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        try:
+            while not self._stopping:
+                self._receive()
+        except Exception as error:
+            self.failure = error
+
+    def _receive(self) -> None:
+        self._wait_set.clear_entities()
+        self._wait_set.add_subscription(self._subscription.handle)
+        self._wait_set.add_guard_condition(self._wake.handle)
+        self._wait_set.wait(_FOREVER)
+        if (message := rcl.take(self._subscription)) is not None:
+            self._callback(message)
+
+    def stop(self) -> None:
+        """No callback runs after this."""
+        self._stopping = True
+        self._wake.trigger()
+        self._thread.join()
+        self._wait_set.destroy_when_not_in_use()
+        self._wake.destroy()
