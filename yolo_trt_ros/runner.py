@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from yolo_trt_ros.errors import FrameError
 from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.models.selection import Selection
@@ -23,6 +25,10 @@ class Runner(Protocol):
 
     batch: int
     depth: int
+
+    def frame_memory(self, size: int) -> np.ndarray:
+        """Bytes to receive a frame into, which `submit` may then use without copying them. Any
+        thread may ask. They must stay unchanged until the frame is collected."""
 
     def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Any: ...
 

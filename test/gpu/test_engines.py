@@ -104,6 +104,19 @@ def test_one_graph_on_a_non_blocking_stream_and_the_same_result_every_time(engin
         ).all()
 
 
+def test_a_mask_from_another_thread_that_is_held_until_exit_causes_no_warning(engine):
+    script = """
+import sys, numpy
+from concurrent.futures import ThreadPoolExecutor
+from yolo_trt_ros import Detector
+
+detector = ThreadPoolExecutor().submit(Detector, sys.argv[1]).result()
+mask = detector.detect([numpy.zeros((48, 64, 3), "uint8")])[0].instance_mask
+"""
+    done = python(script, engine)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_no_allocation_after_the_first_frames(engine, monkeypatch):
     from yolo_trt_ros.backends import gpu
 

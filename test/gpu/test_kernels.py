@@ -81,15 +81,7 @@ def random_segmenter(folder, dtype=np.float32):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("mapped", [False, True])
-def test_decode_nms_and_masks_agree_on_random_outputs(tmp_path, monkeypatch, dtype, mapped):
-    from dataclasses import replace
-
-    import yolo_trt_ros.cuda.runner
-
-    monkeypatch.setattr(
-        yolo_trt_ros.cuda.runner, "the_gpu", lambda: replace(the_gpu(), integrated=mapped)
-    )
+def test_decode_nms_and_masks_agree_on_random_outputs(tmp_path, dtype, either_memory):
     graph = random_segmenter(tmp_path, dtype)
     pictures = [
         np.zeros((h, w, 3), np.uint8)

@@ -1,6 +1,5 @@
 """Our calls into rcl, against rclpy's own."""
 
-import gc
 import time
 import weakref
 
@@ -12,6 +11,7 @@ from sensor_msgs.msg import Image
 
 from support.ros import image_message
 from yolo_trt_ros.ros import rcl
+from yolo_trt_ros.sources.image_message import read_frame
 
 NOISE = np.random.default_rng(0).integers(0, 256, (720, 1280, 3), np.uint8)
 MESSAGES = [
@@ -39,11 +39,12 @@ def eventually(attempt):
 
 def test_what_rclpy_publishes_is_taken_whole_and_outlives_later_messages(topic):
     publisher, subscription = topic
-    assert rcl.take(subscription) is None
+    taker = rcl.Taker(subscription, rcl.plain_memory)
+    assert taker.take() is None
     taken = []
     for message in MESSAGES * 2:
         publisher.publish(message)
-        taken.append(eventually(lambda: rcl.take(subscription)))
+        taken.append(eventually(taker.take))
     assert [deserialize_message(bytes(data), Image) for data in taken] == MESSAGES * 2
 
 
@@ -54,16 +55,28 @@ def test_what_we_publish_rclpy_takes(topic):
         assert eventually(lambda: subscription.handle.take_message(Image, False))[0] == message
 
 
-def test_a_view_of_the_pixels_keeps_the_message_until_it_goes_itself(topic):
+def test_the_pixels_are_viewed_in_the_given_memory_which_goes_with_their_last_view(topic):
     publisher, subscription = topic
+    given = []
+
+    def remembered(size):
+        given.append(weakref.ref(memory := np.empty(size, np.uint8)))
+        return memory
+
+    taker = rcl.Taker(subscription, remembered)
     publisher.publish(MESSAGES[-1])
-    data = eventually(lambda: rcl.take(subscription))
-    owner, tail = weakref.ref(data.obj), np.frombuffer(data[-NOISE.size :], np.uint8)[-100:]
-    del data
-    gc.collect()
-    assert owner() is not None and (tail == NOISE.ravel()[-100:]).all()
-    del tail
-    assert owner() is None
+    _, frame = read_frame(eventually(taker.take))
+    assert np.shares_memory(frame.rows, given[0]()) and (frame.bgr() == NOISE).all()
+    del frame
+    assert [memory() for memory in given] == [None]
+
+
+def test_a_lack_of_memory_is_an_error_not_a_crash(topic):
+    publisher, subscription = topic
+    publisher.publish(MESSAGES[0])
+    with pytest.raises(RuntimeError, match=r"could not read /test_\d+/image") as raised:
+        eventually(rcl.Taker(subscription, lambda size: np.empty(1 << 60, np.uint8)).take)
+    assert isinstance(raised.value.__cause__, MemoryError)
 
 
 def test_a_failure_carries_rcls_own_words(ros):

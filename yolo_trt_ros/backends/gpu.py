@@ -106,6 +106,7 @@ class PinnedBuffer:
         flags = driver.host_alloc_flags.DEVICEMAP
         self.bytes = driver.pagelocked_empty(max(size, 1), np.uint8, mem_flags=flags)
         self.address = int(self.bytes.base.get_device_pointer())
+        self.host_address = int(self.bytes.ctypes.data)
 
     def free(self) -> None:
         self.bytes.base.free()

@@ -29,6 +29,9 @@ class CpuRunner:
         self._input = np.zeros(model.input.shape, model.input.dtype)
         self.batch = model.geometry.batch
 
+    def frame_memory(self, size: int) -> np.ndarray:
+        return np.empty(size, np.uint8)
+
     def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Finished:
         model = self._model
         started = time.perf_counter()

@@ -8,7 +8,7 @@ import numpy as np
 from yolo_trt_ros.backends.gpu import DeviceBuffer, Memory, PinnedBuffer, the_gpu
 from yolo_trt_ros.cuda.device_masks import DeviceMasks
 from yolo_trt_ros.cuda.job import RECORD_EXTRAS, STRUCT_BYTES, describe_frame, record_floats
-from yolo_trt_ros.cuda.label_pool import LabelPool
+from yolo_trt_ros.cuda.pinned_pool import PinnedPool
 from yolo_trt_ros.errors import FrameError, non_finite_output
 from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.models.model import Model
@@ -16,8 +16,8 @@ from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.result import Kept, Result
 from yolo_trt_ros.runner import Outcome
 
-# Each piece uploads while the next is copied to pinned memory.
-UPLOAD_PIECE_BYTES = 1 << 20
+# For each image of the batch. A caller that keeps more masks gets copies.
+MAX_LENT_LABELS = 3
 
 
 class Lane:
@@ -29,11 +29,11 @@ class Lane:
         max_detections: int,
         job: np.void,
         memory: Memory,
-        pool: LabelPool,
+        label_pool: PinnedPool,
         mapped: bool,
     ) -> None:
         self._model, self._job, self._mapped = model, job, mapped
-        self._memory, self._pool, self._driver = memory, pool, the_gpu().driver
+        self._memory, self._label_pool, self._driver = memory, label_pool, the_gpu().driver
         header_bytes, floats = STRUCT_BYTES["Report"], record_floats(model)
         report = memory.pinned(header_bytes + 4 * floats * max_detections)
         self._header = report.bytes[:header_bytes].view(np.int32)
@@ -44,7 +44,7 @@ class Lane:
         self._pixels: DeviceBuffer = memory.device(0)
         self._device_labels: DeviceBuffer = memory.device(0)
         self._host_labels: PinnedBuffer | None = None
-        self._pieces: list[tuple[slice, np.ndarray, int]] = []
+        self._pinned_rows: np.ndarray | None = None
         self._described: tuple[Any, ...] = ()
         self._last_masks: weakref.ref[DeviceMasks] | None = None
 
@@ -54,14 +54,17 @@ class Lane:
         if masks:
             masks.leave_device()
         if self._host_labels:
-            self._pool.put_back(self._host_labels)
-        self._last_masks = self._host_labels = None
+            self._label_pool.put_back(self._host_labels)
+        self._last_masks = self._host_labels = self._pinned_rows = None
 
     def stay_idle(self) -> None:
         self._job["width"] = self._job["labels"] = 0
         self._described = ()
 
-    def prepare(self, frame: Frame, selection: Selection, masks: bool) -> None:
+    def prepare(
+        self, frame: Frame, selection: Selection, masks: bool, pinned_at: int | None
+    ) -> None:
+        """Unless the pixels are pinned already, `copy` must come before `upload`."""
         self.release()
         masks = masks and self._model.layout.prototypes is not None
         described = (frame.width, frame.height, frame.encoding, selection, masks)
@@ -70,34 +73,35 @@ class Lane:
             self._describe(frame, selection, masks)
             self._described = described
         self._header[:] = 0
+        self._pinned_rows = frame.rows if pinned_at else self._staging_for(frame)
+        if self._mapped:
+            self._job["pixels"] = pinned_at or self._staging.address
         if masks:
-            self._host_labels = self._pool.take(self._label_bytes)
+            self._host_labels = self._label_pool.take(self._label_bytes)
             if self._mapped:
                 self._job["labels"] = self._host_labels.address
 
-    def upload_in_pieces(self, frame: Frame, stream: Any) -> None:
-        for rows, staging, address in self._pieces:
-            staging[...] = frame.rows[rows]
-            if not self._mapped:
-                self._driver.memcpy_htod_async(address, staging, stream)
+    def _staging_for(self, frame: Frame) -> np.ndarray:
+        if frame.rows.size > self._staging.size:
+            outgrown, self._staging = self._staging, self._memory.pinned(frame.rows.size)
+            self._memory.release(outgrown)
+        return self._staging.bytes[: frame.rows.size].reshape(frame.rows.shape)
 
     def copy(self, frame: Frame) -> None:
         """This needs no CUDA context, so any thread may do it."""
-        self._staged[...] = frame.rows
+        assert self._pinned_rows is not None
+        self._pinned_rows[...] = frame.rows
 
     def upload(self, stream: Any) -> None:
         if not self._mapped:
-            self._driver.memcpy_htod_async(self._pixels.address, self._staged, stream)
+            self._driver.memcpy_htod_async(self._pixels.address, self._pinned_rows, stream)
 
     def _describe(self, frame: Frame, selection: Selection, masks: bool) -> None:
-        memory, job, size = self._memory, self._job, frame.rows.size
+        job = self._job
         self._placement = self._model.placement(frame.width, frame.height)
         self._label_bytes = 2 * frame.width * frame.height
-        if size > self._staging.size:
-            outgrown, self._staging = self._staging, memory.pinned(size)
-            memory.release(outgrown)
         if not self._mapped:
-            self._pixels = self._at_least(self._pixels, size)
+            self._pixels = self._at_least(self._pixels, frame.rows.size)
             self._device_labels = self._at_least(self._device_labels, self._label_bytes * masks)
         if masks:
             # A mask spans at most the cells under the picture, and one more on each side.
@@ -107,19 +111,8 @@ class Lane:
             self._logits = self._at_least(self._logits, 2 * columns * rows * self._max_detections)
             job["logits"] = self._logits.address
         describe_frame(job, self._model, frame, selection)
-        job["pixels"] = self._staging.address if self._mapped else self._pixels.address
+        job["pixels"] = self._pixels.address
         job["labels"] = self._device_labels.address if masks else 0
-        self._staged = staging = self._staging.bytes[:size].reshape(frame.rows.shape)
-        pieces = 1 if self._mapped else min(-(-size // UPLOAD_PIECE_BYTES), 8)
-        rows = -(-len(staging) // pieces)
-        self._pieces = [
-            (
-                slice(top, top + rows),
-                staging[top : top + rows],
-                self._pixels.address + top * staging.shape[1],
-            )
-            for top in range(0, len(staging), rows)
-        ]
 
     def _at_least(self, buffer: DeviceBuffer, size: int) -> DeviceBuffer:
         if size <= buffer.size:
@@ -133,14 +126,20 @@ class Lane:
             labels = self._host_labels.bytes[: self._label_bytes]
             self._driver.memcpy_dtoh_async(labels, self._device_labels.address, stream)
 
+    def _hand_out(self, buffer: PinnedBuffer) -> np.ndarray:
+        self._host_labels = None
+        labels = self._label_pool.lend(buffer, self._label_bytes).view(np.uint16)
+        has_room = len(self._label_pool.lent) <= MAX_LENT_LABELS * self._model.geometry.batch
+        return labels if has_room else labels.copy()
+
     def outcome(self, side_stream: Any) -> Outcome:
+        self._pinned_rows = None
         count, strong_count, truncated, non_finite = self._header.tolist()
         if non_finite:
             return non_finite_output()
         records, at, masks = self._records[:count].copy(), self._placement, None
         if self._host_labels:
-            buffer, self._host_labels = self._host_labels, None
-            labels = self._pool.hand_out(buffer, at.source_height, at.source_width)
+            labels = self._hand_out(self._host_labels).reshape(at.source_height, at.source_width)
             strong = records[:strong_count]
             masks = DeviceMasks(self._model, at, labels, strong, self._logits.address, side_stream)
             self._last_masks = weakref.ref(masks)

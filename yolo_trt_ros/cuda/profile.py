@@ -16,11 +16,12 @@ REPEATS = 30
 @in_context
 def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -> dict[str, float]:
     """The stages run in order with an event after each, which adds a microsecond or two apiece."""
-    runner.collect(runner.submit([frame], selection, True))
-    network, stages, slot = runner.network, runner.stages, runner.slots[0]
+    ticket = runner.submit([frame], selection, True)
+    runner.collect(ticket)
+    network, stages, slot = runner.network, runner.stages, ticket.slot
     stream, batch = network.stream, network.batch_sizes[0]
     # The pixels are still there, but the label buffer was handed out.
-    slot.lanes[0].prepare(frame, selection, True)
+    slot.lanes[0].prepare(frame, selection, True, None)
     slot.upload_jobs(stream)
     plain = partial(network.enqueue, batch)
     graph = capture(stream, plain) if slot.graphs else None

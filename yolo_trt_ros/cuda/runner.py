@@ -4,20 +4,23 @@ import functools
 import logging
 import os
 import time
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from yolo_trt_ros.backends.gpu import Memory, in_context, the_gpu
 from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
 from yolo_trt_ros.cuda.graph import capture
-from yolo_trt_ros.cuda.label_pool import LabelPool
 from yolo_trt_ros.cuda.lane import Lane
+from yolo_trt_ros.cuda.pinned_pool import PinnedPool
 from yolo_trt_ros.cuda.slot import Slot
 from yolo_trt_ros.cuda.stages import Stages
+from yolo_trt_ros.errors import DeviceError, InputError
 from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
@@ -26,6 +29,7 @@ from yolo_trt_ros.runner import Finished
 log = logging.getLogger(__name__)
 # Waking from sleep costs tens of microseconds; spinning through a long wait costs a core.
 SLEEP_IF_LONGER_SECONDS = 0.002
+MAX_PINNED_FRAME_BYTES = 128 << 20
 COPY_THREADS = min(7, max(1, (os.cpu_count() or 2) // 2))
 
 
@@ -33,7 +37,7 @@ COPY_THREADS = min(7, max(1, (os.cpu_count() or 2) // 2))
 class Ticket:
     slot: Slot
     images: int
-    done_event: str
+    done: Any
     started: float
     submitted: float
 
@@ -44,32 +48,27 @@ class CudaRunner:
 
     @in_context
     def __init__(
-        self,
-        model: Model,
-        network: TensorRtNetwork,
-        max_detections: int,
-        cache_dir: Path,
-        mapped: bool | None = None,
+        self, model: Model, network: TensorRtNetwork, max_detections: int, cache_dir: Path
     ) -> None:
         gpu = the_gpu()
         self.batch, self.network = model.geometry.batch, network
-        self._memory, self._pool = Memory(), LabelPool(max_loans=3 * self.batch)
+        self._memory, self._label_pool, self._frame_pool = Memory(), PinnedPool(), PinnedPool()
         self._upload_stream, self._download_stream = gpu.new_stream(), gpu.new_stream()
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
-        self._in_flight = 0
         self._last_wait = 0.0
-        self.slots: deque[Slot] = deque()
+        self.slots: list[Slot] = []
         self.stages: Any = None
         try:
             self.stages = Stages(model, max_detections, network.stream, self._memory, cache_dir)
-            mapped = gpu.integrated if mapped is None else mapped
-            shared = (network, self.stages, self._memory, self._pool, mapped)
+            shared = (network, self.stages, self._memory, self._label_pool, gpu.integrated)
             self.slots.extend(Slot(model, max_detections, *shared) for _ in range(self.depth))
             self._capture()
             network.save_kernels()
         except BaseException:
             self.close()
             raise
+        # A stack: frames that do not overlap reuse one slot, whose buffers are still in the cache.
+        self._free = list(self.slots)
 
     def _capture(self) -> None:
         stream = self.network.stream
@@ -87,19 +86,33 @@ class CudaRunner:
                     return
                 slot.graphs[batch] = graph
 
+    def frame_memory(self, size: int) -> np.ndarray:
+        pool = self._frame_pool
+        if size + sum(buffer.size for buffer in pool.lent) <= MAX_PINNED_FRAME_BYTES:
+            # Plain memory serves too, and `submit` is where a failing GPU gets reported.
+            with suppress(InputError, DeviceError):
+                return pool.lend(pool.take(size), size)
+        return np.empty(size, np.uint8)
+
     @in_context
     def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Ticket:
         started = time.perf_counter()
-        self.slots.rotate()
-        slot, stream = self.slots[0], self.network.stream
+        slot, stream = self._free[-1], self.network.stream
         batch = next(size for size in self.network.batch_sizes if size >= len(frames))
         # Side streams pay only when there is other work to overlap with.
-        overlap = self._in_flight > 0 or len(frames) > 1
+        overlap = len(self._free) < self.depth or len(frames) > 1
         upload = self._upload_stream if overlap else stream
         lanes = slot.lanes[: len(frames)]
+        unpinned = []
         for lane, frame in zip(lanes, frames, strict=True):
-            lane.prepare(frame, selection, masks)
-        self._load(lanes, frames, upload)
+            pinned_at = self._frame_pool.device_address(frame.rows)
+            lane.prepare(frame, selection, masks, pinned_at)
+            if pinned_at:
+                lane.upload(upload)
+            else:
+                unpinned.append((lane, frame))
+        if unpinned:
+            self._copy_and_upload(unpinned, upload)
         for lane in slot.lanes[len(frames) : batch]:
             lane.stay_idle()
         slot.upload_jobs(upload)
@@ -115,30 +128,25 @@ class CudaRunner:
         for lane in lanes:
             lane.download(stream)
         sleeps = self._last_wait > SLEEP_IF_LONGER_SECONDS
-        done_event = "sleeping_done" if sleeps else "spinning_done"
-        getattr(slot, done_event).record(stream)
-        self._in_flight += 1
-        return Ticket(slot, len(frames), done_event, started, time.perf_counter())
+        done = (slot.sleeping_done if sleeps else slot.spinning_done).record(stream)
+        return Ticket(self._free.pop(), len(frames), done, started, time.perf_counter())
 
-    def _load(self, lanes: list[Lane], frames: Sequence[Frame], stream: Any) -> None:
+    def _copy_and_upload(self, unpinned: list[tuple[Lane, Frame]], stream: Any) -> None:
         """One core copies a batch more slowly than a large GPU runs it, so helpers take the
         rest."""
-        others = zip(lanes[1:], frames[1:], strict=True)
-        copies = [self._copiers.submit(lane.copy, frame) for lane, frame in others]
-        if self._in_flight:
-            lanes[0].copy(frames[0])
-            lanes[0].upload(stream)
-        else:
-            lanes[0].upload_in_pieces(frames[0], stream)
-        for lane, copy in zip(lanes[1:], copies, strict=True):
+        (first_lane, first_frame), *others = unpinned
+        copies = [(lane, self._copiers.submit(lane.copy, frame)) for lane, frame in others]
+        first_lane.copy(first_frame)
+        first_lane.upload(stream)
+        for lane, copy in copies:
             copy.result()
             lane.upload(stream)
 
     @in_context
     def collect(self, ticket: Ticket) -> Finished:
         waiting = time.perf_counter()
-        getattr(ticket.slot, ticket.done_event).synchronize()
-        self._in_flight -= 1
+        ticket.done.synchronize()
+        self._free.append(ticket.slot)
         finished = time.perf_counter()
         self._last_wait = finished - waiting
         lanes = ticket.slot.lanes[: ticket.images]
@@ -160,17 +168,19 @@ class CudaRunner:
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
         self._wait_for_streams()
         self.stages.reset()
-        self._in_flight = 0
+        self._free = list(self.slots)
 
     @in_context
     def close(self) -> None:
         self._copiers.shutdown()
         self._wait_for_streams()
+        self._free = []
         while self.slots:
             self.slots.pop().close()
         if self.stages:
             self.stages.close()
-        self._pool.close()
+        self._label_pool.close()
+        self._frame_pool.close()
         self._memory.close()
         self._upload_stream = self._download_stream = None
         self.network.close()

@@ -8,8 +8,8 @@ from yolo_trt_ros.backends.gpu import Memory, the_gpu
 from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
 from yolo_trt_ros.cuda.graph import Graph
 from yolo_trt_ros.cuda.job import job_dtype
-from yolo_trt_ros.cuda.label_pool import LabelPool
 from yolo_trt_ros.cuda.lane import Lane
+from yolo_trt_ros.cuda.pinned_pool import PinnedPool
 from yolo_trt_ros.cuda.program import MAX_VARIABLE_ROWS
 from yolo_trt_ros.cuda.stages import Stages
 from yolo_trt_ros.errors import InputError
@@ -24,7 +24,7 @@ class Slot:
         network: TensorRtNetwork,
         stages: Stages,
         memory: Memory,
-        pool: LabelPool,
+        label_pool: PinnedPool,
         mapped: bool,
     ) -> None:
         self._model, self._network, self._stages = model, network, stages
@@ -32,7 +32,9 @@ class Slot:
         self._jobs = np.zeros(model.geometry.batch, job_dtype(model))
         self._uploaded = b""
         self.jobs_address = memory.device(self._jobs.nbytes).address
-        self.lanes = [Lane(model, max_detections, job, memory, pool, mapped) for job in self._jobs]
+        self.lanes = [
+            Lane(model, max_detections, job, memory, label_pool, mapped) for job in self._jobs
+        ]
         for job, scratch in zip(self._jobs, stages.scratch, strict=True):
             for name, address in scratch.items():
                 job[name] = address

@@ -41,6 +41,7 @@ class Camera:
         name: str,
         values: Mapping[str, Any],
         deliver: Callable[["Camera", bool, memoryview], None],
+        frame_memory: rcl.NewMemory,
         painter: Painter,
     ) -> None:
         self._node, self._painter, self._deliver = node, painter, deliver
@@ -56,7 +57,7 @@ class Camera:
         self._transport = "compressed" if base != self.topic and transport == "auto" else transport
         depth = INPUT_DEPTH + self._extra_depth
         self._raw = FollowingSubscription(
-            node, Image, values["topic"], depth, partial(deliver, self, False)
+            node, Image, values["topic"], depth, partial(deliver, self, False), frame_memory
         )
         self._compressed = FollowingSubscription(
             node, CompressedImage, base + _COMPRESSED, depth, self._on_compressed

@@ -40,8 +40,9 @@ class DetectorNode(LifecycleNode):
         self._worker, self._painter = Worker(), Painter()
         self.host = ModelHost(self, self._worker)
         self._diagnostics = Diagnostics(self)
+        shared = (self._worker.deliver, self._worker.frame_memory, self._painter)
         self._worker.cameras = [
-            Camera(self, name, self._settings.of_camera(name), self._worker.deliver, self._painter)
+            Camera(self, name, self._settings.of_camera(name), *shared)
             for name in values["cameras"] or [""]
         ]
         self.add_on_set_parameters_callback(self._on_parameters)

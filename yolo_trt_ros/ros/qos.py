@@ -12,6 +12,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from yolo_trt_ros.errors import InputError, one_line, suggestion
 from yolo_trt_ros.ros.parameters import given_parameters
+from yolo_trt_ros.ros.rcl import NewMemory, plain_memory
 from yolo_trt_ros.ros.receiver import NotForTheExecutor, Receiver
 
 # Renamed between Humble and Jazzy.
@@ -68,7 +69,7 @@ def reliable_publisher(
 class FollowingSubscription:
     """Reliable while all its publishers are, else best effort. `follow` must be called often.
 
-    With `raw`, the callback gets the serialised message, on a thread of its own.
+    With `into`, the callback gets the serialised message in such memory, on a thread of its own.
     """
 
     def __init__(
@@ -78,10 +79,10 @@ class FollowingSubscription:
         topic: str,
         depth: int,
         callback: Callable[[Any], None],
-        raw: bool = True,
+        into: NewMemory | None = plain_memory,
     ) -> None:
         self._node, self._type, self._topic, self._depth = node, message_type, topic, depth
-        self._callback, self._raw = callback, raw
+        self._callback, self._into = callback, into
         self.name = resolved(node, topic)
         self._subscription: Any = None
         self._receiver: Receiver | None = None
@@ -108,8 +109,10 @@ class FollowingSubscription:
         if wanted and self._subscription is None:
             self._subscription = _created(lambda: self._subscribe(reliability), self.name)
             self._reliability = reliability
-            if self._raw:
-                self._receiver = Receiver(self._node.context, self._subscription, self._callback)
+            if self._into:
+                self._receiver = Receiver(
+                    self._node.context, self._subscription, self._callback, self._into
+                )
 
     def _subscribe(self, reliability: Any) -> Any:
         return self._node.create_subscription(
@@ -120,7 +123,7 @@ class FollowingSubscription:
             # Without this, rclpy warns of the mismatch that `follow` is about to mend.
             event_callbacks=_EVENTS.SubscriptionEventCallbacks(use_default_callbacks=False),
             qos_overriding_options=_overriding(self._node, self._topic, "subscription"),
-            callback_group=NotForTheExecutor() if self._raw else None,
+            callback_group=NotForTheExecutor() if self._into else None,
         )
 
     def close(self) -> None:

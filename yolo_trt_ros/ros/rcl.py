@@ -1,23 +1,31 @@
 """Takes and publishes serialised messages through rcl's C interface.
 
-rclpy would copy each image once more, and hold the GIL through that and all the middleware's
-copies, which stalls the model's thread. These structs and functions are the same in Humble and
-Jazzy.
+rclpy holds the GIL through all the middleware's copies, which stalls the model's thread, and its
+`bytes` would cost two copies more on the way to the GPU. These structs and functions are the same
+in Humble and Jazzy.
 """
 
 import ctypes
-import weakref
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
+NewMemory = Callable[[int], np.ndarray]
+_Deallocate = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+_Reallocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
 _NOTHING_TO_TAKE = 401  # RCL_RET_SUBSCRIPTION_TAKE_FAILED
 
 
 class _Allocator(ctypes.Structure):
-    _fields_ = (("functions_and_state", ctypes.c_void_p * 5),)
+    _fields_ = (
+        ("allocate", ctypes.c_void_p),
+        ("deallocate", _Deallocate),
+        ("reallocate", _Reallocate),
+        ("zero_allocate", ctypes.c_void_p),
+        ("state", ctypes.c_void_p),
+    )
 
 
 class _Serialised(ctypes.Structure):
@@ -46,21 +54,43 @@ def _failure(action: str) -> RuntimeError:
     return RuntimeError(f"ROS could not {action}: {text}")
 
 
-def take(subscription: Any) -> memoryview | None:
-    """The next message, if any. Its memory is freed with the last view of it."""
-    message = _Serialised(allocator=_ALLOCATOR)
-    with subscription.handle:
-        code = _library.rcl_take_serialized_message(
-            ctypes.c_void_p(subscription.handle.pointer), ctypes.byref(message), None, None
-        )
-    if code == _NOTHING_TO_TAKE:
-        return None
-    if code:
-        raise _failure(f"take a message from {subscription.topic_name}")
-    layout = {"data": (message.buffer, True), "shape": (message.length,), "typestr": "|u1"}
-    data = np.asarray(SimpleNamespace(__array_interface__=layout))
-    weakref.finalize(data, _library.rcutils_uint8_array_fini, ctypes.byref(message)).atexit = False
-    return data.data
+def plain_memory(size: int) -> np.ndarray:
+    return np.empty(size, np.uint8)
+
+
+class Taker:
+    """Has the middleware write each message into bytes that `new_memory` gives it."""
+
+    def __init__(self, subscription: Any, new_memory: NewMemory) -> None:
+        self._subscription, self._new_memory = subscription, new_memory
+        self._memory = plain_memory(0)
+        self._failure: Exception | None = None
+        self._allocator = _library.rcutils_get_default_allocator()
+        self._allocator.reallocate = _Reallocate(self._reallocate)
+        self._allocator.deallocate = _Deallocate(lambda address, state: None)
+
+    def _reallocate(self, address: int | None, size: int, state: int | None) -> int | None:
+        try:
+            previous, self._memory = self._memory[:size], self._new_memory(size)
+        except Exception as error:  # it cannot pass through C
+            self._failure = error
+            return None
+        self._memory[: len(previous)] = previous
+        return int(self._memory.ctypes.data)
+
+    def take(self) -> memoryview | None:
+        """The next message, if there is one."""
+        message, handle = _Serialised(allocator=self._allocator), self._subscription.handle
+        with handle:
+            code = _library.rcl_take_serialized_message(
+                ctypes.c_void_p(handle.pointer), ctypes.byref(message), None, None
+            )
+        memory, self._memory = self._memory, plain_memory(0)
+        if code == _NOTHING_TO_TAKE:
+            return None
+        if code:
+            raise _failure(f"read {self._subscription.topic_name}") from self._failure
+        return memory.data[: message.length]
 
 
 def publish(publisher: Any, data: bytes) -> None:

@@ -23,8 +23,13 @@ class Receiver:
     """The subscription's callback group must be a NotForTheExecutor."""
 
     def __init__(
-        self, context: Any, subscription: Any, callback: Callable[[memoryview], None]
+        self,
+        context: Any,
+        subscription: Any,
+        callback: Callable[[memoryview], None],
+        new_memory: rcl.NewMemory,
     ) -> None:
+        self._taker = rcl.Taker(subscription, new_memory)
         self._subscription, self._callback = subscription, callback
         self._wake = GuardCondition(None, None, context)
         self._wait_set = rclpy_implementation.WaitSet(1, 1, 0, 0, 0, 0, context.handle)
@@ -45,7 +50,7 @@ class Receiver:
         self._wait_set.add_subscription(self._subscription.handle)
         self._wait_set.add_guard_condition(self._wake.handle)
         self._wait_set.wait(_FOREVER)
-        if (message := rcl.take(self._subscription)) is not None:
+        if (message := self._taker.take()) is not None:
             self._callback(message)
 
     def stop(self) -> None:

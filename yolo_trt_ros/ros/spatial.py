@@ -48,7 +48,7 @@ class Spatial:
             node, Image, values["depth_topic"], 5 + held, self._on_depth
         )
         self._info = FollowingSubscription(
-            node, CameraInfo, info_topic, 1, self._on_info, raw=False
+            node, CameraInfo, info_topic, 1, self._on_info, into=None
         )
         self._boxes = reliable_publisher(
             node, Detection3DArray, f"{prefix}/detections_3d", 10 + held

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from yolo_trt_ros.errors import DeviceError, FrameError
 from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.header import Header
@@ -15,6 +17,7 @@ from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.result import truncation_warning
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.inbox import Arrival
+from yolo_trt_ros.ros.rcl import plain_memory
 from yolo_trt_ros.sources.image_message import read_frame
 
 
@@ -39,6 +42,10 @@ class Worker:
         self._idle, self._paused, self._stopping = True, False, False
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
         self._thread.start()
+
+    def frame_memory(self, size: int) -> np.ndarray:
+        loaded = self.loaded
+        return loaded.runner.frame_memory(size) if loaded else plain_memory(size)
 
     def deliver(self, camera: Camera, compressed: bool, message: memoryview) -> None:
         """On the camera's receiving thread."""

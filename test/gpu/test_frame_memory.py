@@ -1,0 +1,78 @@
+"""Frames that are received straight into pinned memory."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from support.scenes import assert_finds_scene
+from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.backends.gpu import PinnedBuffer
+from yolo_trt_ros.cuda.lane import Lane
+from yolo_trt_ros.cuda.runner import MAX_PINNED_FRAME_BYTES
+from yolo_trt_ros.detector import loaded_of, stream
+from yolo_trt_ros.sample import SAMPLE_MODEL
+from yolo_trt_ros.sample.scene import moving_scene
+
+pytestmark = pytest.mark.gpu
+SCENES = [moving_scene(1.3 * k, *((320, 240), (255, 191), (640, 360))[k % 3]) for k in range(12)]
+
+
+@pytest.fixture
+def detector(either_memory):
+    with Detector(SAMPLE_MODEL) as detector:
+        yield detector
+
+
+def received(detector, scene, padding=0):
+    """As in a message: after a header, here of an odd length, and written by another thread."""
+    height, width = scene.picture.shape[:2]
+    step = 3 * width + padding
+    with ThreadPoolExecutor(1) as receiver:
+        memory = receiver.submit(loaded_of(detector).runner.frame_memory, 45 + height * step)
+    pixels = memory.result()[45:]
+    pixels.reshape(height, step)[:, : 3 * width] = scene.picture.reshape(height, -1)
+    return Frame(pixels, "bgr8", width, height, step)
+
+
+def assert_finds(scenes, results):
+    for scene, result in zip(scenes, results, strict=True):
+        assert_finds_scene(scene, result.class_ids, result.boxes, result.masks)
+
+
+def test_they_are_not_copied_nor_overwritten_while_in_flight(detector, monkeypatch):
+    monkeypatch.setattr(Lane, "copy", lambda *_: pytest.fail("copied"))
+    frames = (received(detector, scene) for scene in SCENES * 5)
+    assert_finds(SCENES * 5, list(stream(detector, frames, True)))
+
+
+def test_they_mix_with_plain_and_padded_frames(detector):
+    frames = [
+        (received(detector, scene), scene.picture, received(detector, scene, 7))[k // 2 % 3]
+        for k, scene in enumerate(SCENES)
+    ]
+    assert_finds(SCENES, detector.detect(frames))
+    assert_finds(SCENES, [detector.detect([frame])[0] for frame in frames])
+
+
+def test_their_memory_is_reused(detector, monkeypatch):
+    detector.detect([received(detector, SCENES[2])])
+    monkeypatch.setattr(PinnedBuffer, "__init__", lambda *_: pytest.fail("allocated"))
+    for scene in SCENES:
+        assert_finds([scene], detector.detect([received(detector, scene)]))
+
+
+def test_past_the_limit_they_get_plain_memory(detector, monkeypatch):
+    backlog = loaded_of(detector).runner.frame_memory(MAX_PINNED_FRAME_BYTES)
+    detector.detect([SCENES[0].picture])
+    monkeypatch.setattr(PinnedBuffer, "__init__", lambda *_: pytest.fail("allocated"))
+    assert_finds(SCENES[:1], detector.detect([received(detector, SCENES[0])]))
+    assert backlog.size == MAX_PINNED_FRAME_BYTES
+
+
+def test_they_outlive_a_model_swap(detector):
+    frames = [received(detector, scene) for scene in SCENES]
+    detector.close()
+    assert np.array_equal(frames[0].bgr(), SCENES[0].picture)
+    with Detector(SAMPLE_MODEL) as following:
+        assert_finds(SCENES, following.detect(frames))
