@@ -1,5 +1,6 @@
 """One frame at a time: against the floor, against the peers, and under heavier loads."""
 
+from collections import deque
 from functools import partial
 
 import cv2
@@ -18,13 +19,15 @@ from yolo_trt_ros.cli.bench import measure
 @in_context
 def floor(work: Workload, report: Report) -> None:
     detector, bare = Detector(work.engine(MAIN)), Floor(work.engine(MAIN), work.picture)
+    held: deque[object] = deque(maxlen=1)
     jobs = {
         "ours": one_frame(detector, work.picture),
+        "ours, the last Result still held": lambda: held.append(detector.detect([work.picture])),
         "floor": bare.frame,
         "bare engine": bare.engine,
         "copy to pinned": bare.copy_to_pinned,
     }
-    times = interleaved_ms(jobs, calls=200)
+    times = interleaved_ms(jobs, calls=100)
     median = {name: float(np.median(values)) for name, values in times.items()}
     tails = {f"{name} p99": float(np.percentile(times[name], 99)) for name in ("ours", "floor")}
     report.add("frame ms", median | tails)

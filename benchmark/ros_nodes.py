@@ -14,9 +14,11 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
+from benchmark.rate_steps import step_at
 from yolo_trt_ros.allocator import keep_freed_memory
 from yolo_trt_ros.header import Header
 from yolo_trt_ros.messages import images
+from yolo_trt_ros.ros import rcl
 from yolo_trt_ros.sources.image_message import read_header
 
 
@@ -57,26 +59,28 @@ def ultralytics(node: Node, engine: str, camera: str) -> None:
     rclpy.spin(node)
 
 
-def camera(node: Node, picture: str, name: str, rate: str) -> None:
-    """Stamps each image with the moment at which it is published."""
+def camera(node: Node, picture: str, name: str, *rates: str) -> None:
+    """Stamps each image with the moment at which it is published. Takes the rates in turn."""
     publisher = node.create_publisher(Image, f"{name}/image", 5)
     message = bytearray(images.image(Header(0, 0, b"camera"), np.load(picture), "bgr8"))
     while rclpy.ok():
         started = time.monotonic()
         if publisher.get_subscription_count():
             message[4:12] = np.array(divmod(time.monotonic_ns(), 10**9), "<u4").tobytes()
-            publisher.publish(bytes(message))
-        time.sleep(max(0.0, started + 1 / float(rate) - time.monotonic()))
+            rcl.publish(publisher, message)  # with no copy in Python, like a C++ driver
+        rate = float(rates[step_at(started) % len(rates)])
+        time.sleep(max(0.0, started + 1 / rate - time.monotonic()))
 
 
 def listener(node: Node, seconds: str, *cameras: str) -> None:
-    """Prints a line when it starts to measure, then the latencies. It does not parse the arrays,
-    which would be its own work and not the node's."""
-    latencies: list[float] = []
+    """Prints a line when it starts to measure, then when each array came and its latency. It does
+    not parse the arrays, which would be its own work and not the node's."""
+    answers: list[tuple[float, float]] = []
     heard: set[str] = set()
 
     def on_array(message: bytes, camera: str) -> None:
-        latencies.append((time.monotonic_ns() - read_header(message).nanoseconds) / 1e6)
+        now = time.monotonic()
+        answers.append((now, 1000 * now - read_header(message).nanoseconds / 1e6))
         heard.add(camera)
 
     for name in cameras:
@@ -97,14 +101,14 @@ def listener(node: Node, seconds: str, *cameras: str) -> None:
     node.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, 1)
     executor = rclpy.executors.SingleThreadedExecutor()
     executor.add_node(node)
-    while len(latencies) < 15 * len(cameras) or len(heard) < len(cameras):
+    while len(answers) < 15 * len(cameras) or len(heard) < len(cameras):
         executor.spin_once()
-    latencies.clear()
+    answers.clear()
     print(flush=True)
     end = time.monotonic() + float(seconds)
     while time.monotonic() < end:
         executor.spin_once(timeout_sec=0.1)
-    print(json.dumps([latencies, stages]), flush=True)
+    print(json.dumps([answers, stages]), flush=True)
 
 
 if __name__ == "__main__":

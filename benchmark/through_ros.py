@@ -6,17 +6,21 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 
 from benchmark.measuring import Report
+from benchmark.rate_steps import STEP_SECONDS, step_at
 from benchmark.workload import BATCHES, MAIN, Workload
 
 PROFILE = Path(__file__).parents[1] / "config/fastdds_large_images.xml"
+OFFERED_RATES = (250, 400, 600, 1000)
 NODES = ("-m", "benchmark.ros_nodes")
 
 
@@ -50,9 +54,16 @@ def running(
                 process.kill()
 
 
-def _measure(
-    work: Workload, kind: str, count: int, rate: float, seconds: float, profile: bool
-) -> dict[str, float]:
+class _Run(NamedTuple):
+    arrivals: np.ndarray
+    latencies_ms: np.ndarray
+    cpu_seconds: float
+    stages: dict[str, float]
+
+
+def _run(
+    work: Workload, kind: str, count: int, rates: Sequence[float], seconds: float, profile: bool
+) -> _Run:
     names, engine = [f"camera{index}" for index in range(count)], work.engine(MAIN, count)
     node = {
         "empty answers": [*NODES, "echo", *names],
@@ -74,7 +85,7 @@ def _measure(
         subject = psutil.Process(stack.enter_context(running(node, environment)).pid)
         for name in names:
             stack.enter_context(
-                running([*NODES, "camera", work.folder / "picture.npy", name, rate], environment)
+                running([*NODES, "camera", work.folder / "picture.npy", name, *rates], environment)
             )
         listener = stack.enter_context(running([*NODES, "listener", seconds, *names], environment))
         watchdog = threading.Timer(40, listener.kill)
@@ -82,23 +93,22 @@ def _measure(
         stack.callback(watchdog.cancel)
         listener.stdout.readline()
         before = sum(subject.cpu_times()[:2])
-        latencies, stages = json.loads(listener.stdout.readline())
-        cpu_ms = 1000 * (sum(subject.cpu_times()[:2]) - before) / len(latencies)
-    median, p99 = np.percentile(latencies, (50, 99)).tolist()
-    return {
-        "median ms": median,
-        "p99 ms": p99,
-        "CPU ms a frame": cpu_ms,
-        "frames/s": len(latencies) / seconds,
-        **stages,
-    }
+        answers, stages = json.loads(listener.stdout.readline())
+        return _Run(*np.transpose(answers), sum(subject.cpu_times()[:2]) - before, stages)
+
+
+def _at_30_hz(work: Workload, kind: str, profile: bool) -> dict[str, float]:
+    run = _run(work, kind, 1, [30], 5, profile)
+    median, p99 = np.percentile(run.latencies_ms, (50, 99)).tolist()
+    cpu_ms = 1000 * run.cpu_seconds / len(run.arrivals)
+    return {"median ms": median, "p99 ms": p99, "CPU ms a frame": cpu_ms, **run.stages}
 
 
 def latency(work: Workload, report: Report) -> None:
     for profile in (False, True):
         name = "ROS, large segment" if profile else "ROS, default DDS"
         found = {
-            kind: _measure(work, kind, 1, 30, 3, profile)
+            kind: _at_30_hz(work, kind, profile)
             for kind in ("empty answers", "ours", "Ultralytics")
         }
         for kind, figures in found.items():
@@ -113,16 +123,21 @@ def latency(work: Workload, report: Report) -> None:
             )
 
 
+def _answered(work: Workload, kind: str, count: int) -> dict[str, float]:
+    """Answers a second, for each offered rate."""
+    each = [rate / count for rate in OFFERED_RATES]
+    run = _run(work, kind, count, each, STEP_SECONDS * len(each), True)
+    steps = Counter(step_at(arrival) % len(each) for arrival in run.arrivals)
+    return {f"{rate} offered": steps[k] / STEP_SECONDS for k, rate in enumerate(OFFERED_RATES)}
+
+
 def rates(work: Workload, report: Report) -> None:
-    """The cameras together offer 1000 frames a second, more than the transport carries."""
+    """A flooded transport carries less than it could, so each node's best rate counts."""
     for count in BATCHES:
-        found = {
-            kind: _measure(work, kind, count, 1000 / count, 2, True)["frames/s"]
-            for kind in ("empty answers", "ours")
-        }
-        report.add(f"ROS, {count} cameras, frames/s", found)
+        found = {kind: _answered(work, kind, count) for kind in ("empty answers", "ours")}
+        for kind, answered in found.items():
+            report.add(f"ROS, {count} cameras, {kind}, frames/s", answered)
+        empty, ours = (max(answered.values()) for answered in found.values())
         report.target(
-            f"ROS, {count} cameras: share of the transport's rate",
-            found["ours"] / found["empty answers"],
-            at_least=0.9,
+            f"ROS, {count} cameras: share of the transport's rate", ours / empty, at_least=0.9
         )

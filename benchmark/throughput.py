@@ -2,8 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -15,11 +14,10 @@ from benchmark.measuring import Report, medians_ms
 from benchmark.workload import BATCHES, MAIN, Workload
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.allocator import keep_freed_memory
-from yolo_trt_ros.backends.gpu import PinnedBuffer, in_context
+from yolo_trt_ros.backends.gpu import in_context
 from yolo_trt_ros.bags.replay import Replay
 from yolo_trt_ros.bags.writer import bag_writer
-from yolo_trt_ros.cuda.runner import COPY_THREADS, CudaRunner
-from yolo_trt_ros.detector import stream
+from yolo_trt_ros.detector import loaded_of, selection_of, stream
 from yolo_trt_ros.header import Header
 from yolo_trt_ros.messages import images
 from yolo_trt_ros.pipeline import Pipeline
@@ -34,14 +32,22 @@ def _drain(detector: Detector, frames: list[Frame], masks: bool = True) -> None:
         _ = result.instance_mask
 
 
-def _copies(frames: list[Frame], buffers: list[PinnedBuffer]) -> None:
-    """Into as many buffers, and on as many threads, as the detector uses."""
-    targets = cycle(buffer.bytes.reshape(frames[0].rows.shape) for buffer in buffers)
-    with ThreadPoolExecutor(COPY_THREADS) as pool:
-        for _ in range(FRAMES // len(frames)):
-            copies = [pool.submit(np.copyto, next(targets), frame.rows) for frame in frames[1:]]
-            np.copyto(next(targets), frames[0].rows)
-            wait(copies)
+def _as_received(detector: Detector, picture: np.ndarray) -> Frame:
+    """In the memory that the node has the middleware write to."""
+    pixels = loaded_of(detector).runner.frame_memory(picture.nbytes).reshape(picture.shape)
+    pixels[...] = picture
+    return Frame(pixels)
+
+
+@in_context
+def _engine_and_kernels(detector: Detector, frames: list[Frame]) -> None:
+    """The frames' CUDA graph, over and over, with no copy and no host work."""
+    runner = loaded_of(detector).runner
+    ticket = runner.submit(frames, selection_of(detector), True)
+    for _ in range(FRAMES // len(frames) - 1):
+        ticket.slot.graphs[len(frames)].launch()
+    runner.network.stream.synchronize()
+    runner.collect(ticket)
 
 
 @in_context
@@ -49,16 +55,17 @@ def cameras(work: Workload, report: Report) -> None:
     for batch in BATCHES:
         engine = work.engine(MAIN, batch)
         detector, bare = Detector(engine, batch=batch), Floor(engine, work.picture, batch=batch)
-        frames = [Frame(work.picture.copy()) for _ in range(batch)]
+        frames = [_as_received(detector, work.picture) for _ in range(batch)]
+        arrays = [Frame(work.picture.copy()) for _ in range(batch)]
         jobs = {
             "ours": partial(_drain, detector, frames),
             "without masks": partial(_drain, detector, frames, False),
+            "from plain arrays": partial(_drain, detector, arrays),
+            "engine and kernels": partial(_engine_and_kernels, detector, frames),
             "bare engine": partial(bare.engine, FRAMES // batch),
         }
-        buffers = [PinnedBuffer(work.picture.nbytes) for _ in range(CudaRunner.depth * batch)]
-        jobs["copies to pinned memory alone"] = partial(_copies, frames, buffers)
         rates = {
-            name: 1000 * FRAMES / ms for name, ms in medians_ms(jobs, rounds=2, calls=1).items()
+            name: 1000 * FRAMES / ms for name, ms in medians_ms(jobs, rounds=2, calls=2).items()
         }
         report.add(f"batch {batch} frames/s", rates)
         report.target(
@@ -73,14 +80,16 @@ def cameras(work: Workload, report: Report) -> None:
         detector.close()
 
 
-def _best_rate(job: Callable[[], object], after: Callable[[], object] = lambda: None) -> float:
-    seconds = []
-    for _ in range(2):
-        started = time.perf_counter()
-        job()
-        seconds.append(time.perf_counter() - started)
-        after()
-    return FRAMES / min(seconds)
+def _best_rates(jobs: Mapping[str, Callable[[], object]], output: Path) -> dict[str, float]:
+    """The jobs take turns. What one wrote is removed outside the clock."""
+    rates = dict.fromkeys(jobs, 0.0)
+    for _ in range(3):
+        for name, job in jobs.items():
+            started = time.perf_counter()
+            job()
+            rates[name] = max(rates[name], FRAMES / (time.perf_counter() - started))
+            shutil.rmtree(output, ignore_errors=True)
+    return rates
 
 
 def _write_images(bag: Path, work: Workload) -> None:
@@ -99,18 +108,15 @@ def replay(work: Workload, report: Report) -> None:
     _write_images(source, work)
     detector, bare = Detector(work.engine(MAIN)), Floor(work.engine(MAIN), work.picture)
     with open_bag(source) as bag:
-        rates = {
-            "bare engine": _best_rate(partial(bare.engine, FRAMES)),
-            "reader": _best_rate(lambda: sum(1 for _ in bag.messages(["/image"]))),
+        replay_of = partial(Replay, bag, {"/image": "/yolo"}, "/yolo", Pipeline, 0.25)
+        jobs = {
+            "bare engine": partial(bare.engine, FRAMES),
+            "reader": lambda: sum(1 for _ in bag.messages(["/image"])),
+            "detections": partial(replay_of(masks=False).run, detector, output),
+            "with masks": partial(replay_of(masks=True).run, detector, output),
+            "writer of the masks alone": partial(_write_images, output, work),
         }
-        for name, masks in (("detections", False), ("with masks", True)):
-            job = Replay(bag, {"/image": "/yolo"}, "/yolo", Pipeline, 0.25, masks)
-            rates[name] = _best_rate(
-                partial(job.run, detector, output), partial(shutil.rmtree, output)
-            )
-    rates["writer of the masks alone"] = _best_rate(
-        partial(_write_images, output, work), partial(shutil.rmtree, output)
-    )
+        rates = _best_rates(jobs, output)
     shutil.rmtree(source)
     report.add("replay frames/s", rates)
     share = rates["detections"] / min(rates["reader"], rates["bare engine"])

@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def read_ahead(items: Generator[T, None, None], count: int = 4) -> Generator[T, None, None]:
+def read_ahead(items: Generator[T, None, None], count: int = 2) -> Generator[T, None, None]:
     def read() -> T | None:
         return next(items, None)
 

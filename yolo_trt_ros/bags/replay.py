@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,15 +34,18 @@ class Tally:
     detections: int = 0
     bad: Counter[str] = field(default_factory=Counter)
 
-    def skip(self, message: Message, error: FrameError) -> None:
+    def skip(self, topic: str, nanoseconds: int, error: FrameError) -> None:
         if not self.bad[error.kind]:
-            log.warning(
-                "skipped a frame of %s at %.3f s: %s",
-                message.topic,
-                message.nanoseconds / 1e9,
-                error,
-            )
+            log.warning("skipped a frame of %s at %.3f s: %s", topic, nanoseconds / 1e9, error)
         self.bad[error.kind] += 1
+
+
+class _UnderWay(NamedTuple):
+    topic: str
+    nanoseconds: int
+    header: Header
+    # Only for the video: a frame that is let go early leaves its memory, still cached, to the next.
+    frame: Frame | None
 
 
 def _frame_rate(bag: Bag, topic: str) -> float:
@@ -68,7 +72,7 @@ class Replay:
         }
         labels_topic, filmed = f"{self.node_name}/label_info", next(iter(self.prefixes))
         pipelines = {topic: self.new_pipeline() for topic in self.prefixes}
-        under_way: deque[tuple[Message, Header, Frame]] = deque()
+        under_way: deque[_UnderWay] = deque()
         with ExitStack() as stack:
             write = stack.enter_context(
                 bag_writer(output, self.bag.storage, {**types, labels_topic: LABEL_INFO})
@@ -79,21 +83,17 @@ class Replay:
             messages = stack.enter_context(closing(read_ahead(self.bag.messages(self.prefixes))))
             outcomes = stream(detector, self._frames(messages, under_way, tally), self.masks)
             for outcome in stack.enter_context(closing(outcomes)):
-                message, header, frame = under_way.popleft()
+                topic, time, header, frame = under_way.popleft()
                 if isinstance(outcome, FrameError):
-                    tally.skip(message, outcome)
+                    tally.skip(topic, time, outcome)
                     continue
                 if not tally.frames:
-                    write(
-                        labels_topic,
-                        message.nanoseconds,
-                        label_info(header, model.names, self.score_threshold),
-                    )
-                processed = pipelines[message.topic].process(header, outcome, model)
+                    write(labels_topic, time, label_info(header, model.names, self.score_threshold))
+                processed = pipelines[topic].process(header, outcome, model)
                 for name in names:
                     if data := processed.message(name):
-                        write(f"{self.prefixes[message.topic]}/{name}", message.nanoseconds, data)
-                if film and message.topic == filmed:
+                        write(f"{self.prefixes[topic]}/{name}", time, data)
+                if film and frame and topic == filmed:
                     film(draw_overlay(frame, outcome, processed.track_ids))
                 tally.frames += 1
                 tally.detections += len(outcome)
@@ -106,19 +106,17 @@ class Replay:
     def _frames(
         self,
         messages: Iterator[Message],
-        under_way: deque[tuple[Message, Header, Frame]],
+        under_way: deque[_UnderWay],
         tally: Tally,
     ) -> Iterator[Frame]:
         total = max(sum(self.bag.counts[topic] for topic in self.prefixes), 1)
-        for count, message in enumerate(messages, 1):
+        for count, (topic, time, data) in enumerate(messages, 1):
             if count * 200 // total != (count - 1) * 200 // total:
                 progress.report("replaying", count / total)
             try:
-                header, frame = read_frame(
-                    message.data, self.bag.types[message.topic] == COMPRESSED_IMAGE
-                )
+                header, frame = read_frame(data, self.bag.types[topic] == COMPRESSED_IMAGE)
             except FrameError as error:
-                tally.skip(message, error)
+                tally.skip(topic, time, error)
                 continue
-            under_way.append((message, header, frame))
+            under_way.append(_UnderWay(topic, time, header, frame if self.video else None))
             yield frame

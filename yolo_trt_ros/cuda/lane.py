@@ -44,18 +44,23 @@ class Lane:
         self._pixels: DeviceBuffer = memory.device(0)
         self._device_labels: DeviceBuffer = memory.device(0)
         self._host_labels: PinnedBuffer | None = None
+        self._lent_labels: np.ndarray | None = None
         self._pinned_rows: np.ndarray | None = None
         self._described: tuple[Any, ...] = ()
         self._last_masks: weakref.ref[DeviceMasks] | None = None
 
-    def release(self) -> None:
-        """Let go of what the previous frame left here."""
+    def evict_masks(self) -> None:
+        """Before the logits of the previous frame are overwritten or freed."""
         masks = self._last_masks() if self._last_masks else None
         if masks:
             masks.leave_device()
+        self._last_masks = None
+
+    def release(self) -> None:
+        """Let go of the buffers of a frame that was never collected."""
         if self._host_labels:
             self._label_pool.put_back(self._host_labels)
-        self._last_masks = self._host_labels = self._pinned_rows = None
+        self._host_labels = self._lent_labels = self._pinned_rows = None
 
     def stay_idle(self) -> None:
         self._job["width"] = self._job["labels"] = 0
@@ -70,6 +75,7 @@ class Lane:
         described = (frame.width, frame.height, frame.encoding, selection, masks)
         if described != self._described:
             self._described = ()
+            self.evict_masks()
             self._describe(frame, selection, masks)
             self._described = described
         self._header[:] = 0
@@ -126,20 +132,22 @@ class Lane:
             labels = self._host_labels.bytes[: self._label_bytes]
             self._driver.memcpy_dtoh_async(labels, self._device_labels.address, stream)
 
-    def _hand_out(self, buffer: PinnedBuffer) -> np.ndarray:
-        self._host_labels = None
-        labels = self._label_pool.lend(buffer, self._label_bytes).view(np.uint16)
-        has_room = len(self._label_pool.lent) <= MAX_LENT_LABELS * self._model.geometry.batch
-        return labels if has_room else labels.copy()
+    def lend_labels(self) -> None:
+        """Apart from `outcome`, so that it is done while the GPU still works."""
+        if self._host_labels:
+            buffer, self._host_labels, at = self._host_labels, None, self._placement
+            flat = self._label_pool.lend(buffer, self._label_bytes).view(np.uint16)
+            self._lent_labels = flat.reshape(at.source_height, at.source_width)
 
     def outcome(self, side_stream: Any) -> Outcome:
-        self._pinned_rows = None
+        labels, self._lent_labels, self._pinned_rows = self._lent_labels, None, None
         count, strong_count, truncated, non_finite = self._header.tolist()
         if non_finite:
             return non_finite_output()
         records, at, masks = self._records[:count].copy(), self._placement, None
-        if self._host_labels:
-            labels = self._hand_out(self._host_labels).reshape(at.source_height, at.source_width)
+        if labels is not None:
+            if len(self._label_pool.lent) > MAX_LENT_LABELS * self._model.geometry.batch:
+                labels = labels.copy()
             strong = records[:strong_count]
             masks = DeviceMasks(self._model, at, labels, strong, self._logits.address, side_stream)
             self._last_masks = weakref.ref(masks)

@@ -22,6 +22,7 @@ def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -
     stream, batch = network.stream, network.batch_sizes[0]
     # The pixels are still there, but the label buffer was handed out.
     slot.lanes[0].prepare(frame, selection, True, None)
+    slot.lanes[0].evict_masks()
     slot.upload_jobs(stream)
     plain = partial(network.enqueue, batch)
     graph = capture(stream, plain) if slot.graphs else None

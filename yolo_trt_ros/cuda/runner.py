@@ -54,6 +54,7 @@ class CudaRunner:
         self.batch, self.network = model.geometry.batch, network
         self._memory, self._label_pool, self._frame_pool = Memory(), PinnedPool(), PinnedPool()
         self._upload_stream, self._download_stream = gpu.new_stream(), gpu.new_stream()
+        self._logits_stream = gpu.new_stream()  # so that whole masks wait for no other frame
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
         self._last_wait = 0.0
         self.slots: list[Slot] = []
@@ -113,6 +114,8 @@ class CudaRunner:
                 unpinned.append((lane, frame))
         if unpinned:
             self._copy_and_upload(unpinned, upload)
+        for lane in lanes:
+            lane.evict_masks()  # here, where it hides behind the upload
         for lane in slot.lanes[len(frames) : batch]:
             lane.stay_idle()
         slot.upload_jobs(upload)
@@ -144,13 +147,14 @@ class CudaRunner:
 
     @in_context
     def collect(self, ticket: Ticket) -> Finished:
-        waiting = time.perf_counter()
+        waiting, lanes = time.perf_counter(), ticket.slot.lanes[: ticket.images]
+        for lane in lanes:
+            lane.lend_labels()
         ticket.done.synchronize()
         self._free.append(ticket.slot)
         finished = time.perf_counter()
         self._last_wait = finished - waiting
-        lanes = ticket.slot.lanes[: ticket.images]
-        outcomes = [lane.outcome(self._upload_stream) for lane in lanes]
+        outcomes = [lane.outcome(self._logits_stream) for lane in lanes]
         seconds = {
             "copy and launch": ticket.submitted - ticket.started,
             "GPU": finished - ticket.submitted,
@@ -182,5 +186,5 @@ class CudaRunner:
         self._label_pool.close()
         self._frame_pool.close()
         self._memory.close()
-        self._upload_stream = self._download_stream = None
+        self._upload_stream = self._download_stream = self._logits_stream = None
         self.network.close()

@@ -83,6 +83,7 @@ class Slot:
 
     def close(self) -> None:
         for lane in self.lanes:
+            lane.evict_masks()
             lane.release()
         for graph in self.graphs.values():
             graph.close()

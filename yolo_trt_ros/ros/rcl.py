@@ -93,8 +93,8 @@ class Taker:
         return memory.data[: message.length]
 
 
-def publish(publisher: Any, data: bytes) -> None:
-    address = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p)
+def publish(publisher: Any, data: bytes | bytearray) -> None:
+    address = np.frombuffer(data, np.uint8).ctypes.data
     message = _Serialised(address, len(data), len(data), _ALLOCATOR)
     with publisher.handle:
         code = _library.rcl_publish_serialized_message(

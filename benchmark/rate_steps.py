@@ -1,0 +1,7 @@
+"""The cameras change their rate together, by the clock that all processes share."""
+
+STEP_SECONDS = 1.5
+
+
+def step_at(monotonic_seconds: float) -> int:
+    return int(monotonic_seconds / STEP_SECONDS)
