@@ -20,7 +20,7 @@ from benchmark.rate_steps import STEP_SECONDS, step_at
 from benchmark.workload import BATCHES, MAIN, Workload
 
 PROFILE = Path(__file__).parents[1] / "config/fastdds_large_images.xml"
-OFFERED_RATES = (250, 400, 600, 1000)
+OFFERED_RATES = (300, 600, 1000, 1500, 2500)
 NODES = ("-m", "benchmark.ros_nodes")
 
 

@@ -25,6 +25,8 @@ from yolo_trt_ros.sources.bag import open_bag
 from yolo_trt_ros.sources.image_message import IMAGE
 
 FRAMES = 320
+# Enough that opening and closing the bags counts for little.
+BAG_FRAMES = 960
 
 
 def _drain(detector: Detector, frames: list[Frame], masks: bool = True) -> None:
@@ -87,7 +89,7 @@ def _best_rates(jobs: Mapping[str, Callable[[], object]], output: Path) -> dict[
         for name, job in jobs.items():
             started = time.perf_counter()
             job()
-            rates[name] = max(rates[name], FRAMES / (time.perf_counter() - started))
+            rates[name] = max(rates[name], BAG_FRAMES / (time.perf_counter() - started))
             shutil.rmtree(output, ignore_errors=True)
     return rates
 
@@ -95,7 +97,7 @@ def _best_rates(jobs: Mapping[str, Callable[[], object]], output: Path) -> dict[
 def _write_images(bag: Path, work: Workload) -> None:
     """A BGR image is as large as a frame's two masks together."""
     with bag_writer(bag, "mcap", {"/image": IMAGE}) as write:
-        for index in range(FRAMES):
+        for index in range(BAG_FRAMES):
             message = images.image(Header(index, 0, b"camera"), work.picture, "bgr8")
             write("/image", index * 10**8, message)
 
@@ -110,7 +112,7 @@ def replay(work: Workload, report: Report) -> None:
     with open_bag(source) as bag:
         replay_of = partial(Replay, bag, {"/image": "/yolo"}, "/yolo", Pipeline, 0.25)
         jobs = {
-            "bare engine": partial(bare.engine, FRAMES),
+            "bare engine": partial(bare.engine, BAG_FRAMES),
             "reader": lambda: sum(1 for _ in bag.messages(["/image"])),
             "detections": partial(replay_of(masks=False).run, detector, output),
             "with masks": partial(replay_of(masks=True).run, detector, output),
