@@ -38,22 +38,25 @@ launch:
       param:
         - from: $(var params_file)
         # The node lets each of these override the parameter of that name, unless it is empty.
-        - {name: launch.model, value: "$(var model)", type: str}
-        - {name: launch.topic, value: "$(var image)", type: str}
-        - {name: launch.description, value: "$(var description)", type: str}
-        - {name: launch.labels, value: "$(var labels)", type: str}
-        - {name: launch.backend, value: "$(var backend)", type: str}
-        - {name: launch.precision, value: "$(var precision)", type: str}
-        - {name: launch.calibration, value: "$(var calibration)", type: str}
-        - {name: launch.score_threshold, value: "$(var score_threshold)", type: str}
-        - {name: launch.iou_threshold, value: "$(var iou_threshold)", type: str}
-        - {name: launch.classes, value: "$(var classes)", type: str}
-        - {name: launch.tracking, value: "$(var tracking)", type: str}
-        - {name: launch.queue, value: "$(var queue)", type: str}
-        - {name: launch.depth_topic, value: "$(var depth)", type: str}
-        - {name: launch.camera_info_topic, value: "$(var camera_info)", type: str}
-        - {name: launch.build_only, value: "$(var build_only)", type: str}
-        - {name: launch.use_sim_time, value: "$(var use_sim_time)", type: str}
+        # Nested, they take one temporary file and not one each.
+        - name: launch
+          param:
+            - {name: model, value: "$(var model)", type: str}
+            - {name: topic, value: "$(var image)", type: str}
+            - {name: description, value: "$(var description)", type: str}
+            - {name: labels, value: "$(var labels)", type: str}
+            - {name: backend, value: "$(var backend)", type: str}
+            - {name: precision, value: "$(var precision)", type: str}
+            - {name: calibration, value: "$(var calibration)", type: str}
+            - {name: score_threshold, value: "$(var score_threshold)", type: str}
+            - {name: iou_threshold, value: "$(var iou_threshold)", type: str}
+            - {name: classes, value: "$(var classes)", type: str}
+            - {name: tracking, value: "$(var tracking)", type: str}
+            - {name: queue, value: "$(var queue)", type: str}
+            - {name: depth_topic, value: "$(var depth)", type: str}
+            - {name: camera_info_topic, value: "$(var camera_info)", type: str}
+            - {name: build_only, value: "$(var build_only)", type: str}
+            - {name: use_sim_time, value: "$(var use_sim_time)", type: str}
 
   - group:
       if: $(var rviz)

@@ -28,9 +28,10 @@ def declared_requirements(extras: list[str]) -> list[str]:
     with mock.patch.dict(sys.modules, setuptools=setuptools):
         runpy.run_path(str(ROOT / "setup.py"))
     declared = setuptools.setup.call_args.kwargs
-    return declared["install_requires"] + [
-        r for extra in extras for r in declared["extras_require"][extra]
-    ]
+    offered = declared["extras_require"]
+    if unknown := [extra for extra in extras if extra not in offered]:
+        sys.exit(f"There is no extra {unknown[0]!r}; choose from {', '.join(offered)}.")
+    return declared["install_requires"] + [r for extra in extras for r in offered[extra]]
 
 
 def beside_system(

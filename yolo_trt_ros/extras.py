@@ -21,7 +21,9 @@ EXTRA_OF_MODULE = {
 def how_to_install(module: str) -> str:
     extra = EXTRA_OF_MODULE.get(module.partition(".")[0])
     target = f"'.[{extra}]'" if extra else "."
-    return f"run scripts/install-jetson on a robot, or `pip install {target}` in the source folder"
+    # The script sees to the GPU's libraries by itself.
+    script = "scripts/install-jetson" + (f" {extra}" if extra and extra != "cuda" else "")
+    return f"run `{script}` on a robot, or `pip install {target}` in the source folder"
 
 
 def require(module: str, purpose: str) -> ModuleType:

@@ -209,3 +209,6 @@ def test_case_18_two_cameras_one_of_them_only_compressed_and_one_dead(robot):
     assert f"no image on {robot.namespace}/dead/image" in status.message
     assert f"{robot.namespace}/a/image" in status.message.partition("exist")[2]
     assert all(message.header.stamp.sec == 0 for message in inboxes["front"])
+    assert "has a publisher" not in status.message
+    robot.camera("dead/image")
+    robot.status("camera dead", lambda status, _: "though it has a publisher" in status.message)

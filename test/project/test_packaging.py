@@ -13,6 +13,7 @@ import yaml
 from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
 from yolo_trt_ros.cli.doctor import jetpack
+from yolo_trt_ros.extras import how_to_install
 from yolo_trt_ros.models.description import read_description
 from yolo_trt_ros.ros.parameter_table import PARAMETERS
 from yolo_trt_ros.sample.scene import moving_scene
@@ -81,6 +82,14 @@ def test_case_24_parameter_files_use_the_wildcard_and_no_empty_list(path):
 )
 def test_the_ready_descriptions_are_valid(path):
     assert read_description(path).said()
+
+
+def test_the_advice_for_a_missing_library_names_an_extra_that_the_installer_knows():
+    assert "`scripts/install-jetson litert`" in how_to_install("ai_edge_litert.interpreter")
+    assert "`scripts/install-jetson`" in how_to_install("pycuda.driver")
+    assert "ai-edge-litert" in " ".join(installer.declared_requirements(["litert"]))
+    with pytest.raises(SystemExit, match=r"no extra 'tflite'; choose from .*litert"):
+        installer.declared_requirements(["tflite"])
 
 
 def test_the_installer_keeps_the_systems_numpy_opencv_and_tensorrt(tmp_path):

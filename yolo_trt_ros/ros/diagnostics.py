@@ -103,8 +103,13 @@ class Diagnostics:
             and not topic.startswith(f"{self._name}/")
             and self._node.count_publishers(topic)
         ]
+        cause = (
+            ", though it has a publisher (is that paused, or at odds with a QoS override?)"
+            if camera.topic in others
+            else ""
+        )
         message = (
-            f"no image on {camera.topic} for {seconds:.0f} s; image topics that exist: "
+            f"no image on {camera.topic} for {seconds:.0f} s{cause}; image topics that exist: "
             f"{', '.join(sorted(others)) or 'none'}"
         )
         if camera.name not in self._silent:
