@@ -152,6 +152,7 @@ def _markers(detection: Detection3D, processed: Processed, index: int) -> list[M
     cube.color.r, cube.color.g, cube.color.b, cube.color.a = *(value / 255 for value in colour), 0.5
     text = f"{processed.result.labels[index]} {detection.id}".strip()
     label = Marker(ns="labels", type=Marker.TEXT_VIEW_FACING, text=text, **shared)
-    label.scale.z = 0.1
+    # x is the width of a space, which rviz2 otherwise makes most of a metre.
+    label.scale.x, label.scale.z = 0.05, 0.15
     label.color.r = label.color.g = label.color.b = label.color.a = 1.0
     return [cube, label]
