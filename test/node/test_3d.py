@@ -54,6 +54,9 @@ def test_boxes_and_markers_stand_where_the_objects_are(robot, encoding, depth_fi
         assert detection.id and detection.bbox.center.orientation.w == 1
     assert markers[0].markers[0].action == Marker.DELETEALL
     assert [marker.type for marker in markers[0].markers[1:]].count(Marker.CUBE) == 3
+    labels = [marker for marker in markers[0].markers if marker.type == Marker.TEXT_VIEW_FACING]
+    # rviz2 takes x as the width of a space, and 0 as most of a metre.
+    assert len(labels) == 3 and all(0 < label.scale.x < label.scale.z for label in labels)
 
 
 def test_a_missing_camera_info_is_named(robot):
