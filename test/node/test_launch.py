@@ -185,6 +185,8 @@ def test_the_player_starts_only_once_the_node_is_subscribed(robot, tmp_path):
         finally:
             player.kill()
     assert words[:3] == ["bag", "play", str(tmp_path)] and "--clock" in words
+    # Without these the real player loses its first and last frames.
+    assert float(words[words.index("--delay") + 1]) > 3 and "--wait-for-all-acked" in words
 
 
 def test_the_demo_leaves_overlays(ros, tmp_path):

@@ -15,7 +15,10 @@ from rclpy.utilities import remove_ros_args
 from yolo_trt_ros.sources.image_message import COMPRESSED_IMAGE, IMAGE
 
 # The player's publishers exist during this delay, so discovery and the choice of QoS can settle.
-PLAYER_DELAY_SECONDS = 2
+# Fast DDS often misses a newcomer until its next announcement, 3 s later.
+PLAYER_DELAY_SECONDS = 4
+# Otherwise the player exits while its last frames are still under way.
+LAST_FRAMES_MILLISECONDS = 10_000
 POLL_SECONDS = 0.2
 
 
@@ -69,6 +72,8 @@ def main() -> int:
         arguments.rate,
         "--delay",
         str(PLAYER_DELAY_SECONDS),
+        "--wait-for-all-acked",
+        str(LAST_FRAMES_MILLISECONDS),
         "--disable-keyboard-controls",
         "--clock",
     ]
