@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from support.bags import write_bag
 from support.ros import image_message, labels_of
@@ -151,7 +152,9 @@ def test_replay_plays_every_frame(robot, installed, tmp_path):
 
 
 def test_the_player_starts_only_once_the_node_is_subscribed(robot, tmp_path):
-    (tmp_path / "ros2").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "ros2").write_text(
+        '#!/bin/sh\necho "$@"\nuntil [ "$1" = --qos-profile-overrides-path ]; do shift; done\ncat "$2"'
+    )
     (tmp_path / "ros2").chmod(0o755)
     command = [
         sys.executable,
@@ -181,9 +184,11 @@ def test_the_player_starts_only_once_the_node_is_subscribed(robot, tmp_path):
                 "yolo/change_state",
                 transition=Transition(id=Transition.TRANSITION_ACTIVATE),
             )
-            words = player.communicate(timeout=30)[0].split()
+            command, _, qos = player.communicate(timeout=30)[0].partition("\n")
         finally:
             player.kill()
+    words, image = command.split(), yaml.safe_load(qos)[f"{robot.namespace}/image"]
+    assert image["reliability"] == "reliable" and image["depth"] >= 100
     assert words[:3] == ["bag", "play", str(tmp_path)] and "--clock" in words
     # Without these the real player loses its first and last frames.
     assert float(words[words.index("--delay") + 1]) > 3 and "--wait-for-all-acked" in words

@@ -1,6 +1,7 @@
 """Starts `ros2 bag play --clock` once the node is subscribed, so that no frame is missed."""
 
 import argparse
+import json
 import os
 import shutil
 import sys
@@ -19,28 +20,40 @@ from yolo_trt_ros.sources.image_message import COMPRESSED_IMAGE, IMAGE
 PLAYER_DELAY_SECONDS = 4
 # Otherwise the player exits while its last frames are still under way.
 LAST_FRAMES_MILLISECONDS = 10_000
+# Bags are often best effort, and the player's own 10 frames are gone before a lost one is resent.
+PLAYER_QOS = {"reliability": "reliable", "history": "keep_last", "depth": 200}
 POLL_SECONDS = 0.2
 
 
-def _wait_for_subscription(node: Node, name: str) -> bool:
-    """False if the node ends first."""
-    namespace, was_seen = node.get_namespace(), False
+def _image_topics_read_by(node: Node, reader: tuple[str, str]) -> set[str]:
+    return {
+        topic
+        for topic, types in node.get_topic_names_and_types()
+        if {IMAGE, COMPRESSED_IMAGE} & set(types)
+        for info in node.get_subscriptions_info_by_topic(topic)
+        if (info.node_name, info.node_namespace) == reader
+    }
+
+
+def _wait_for_subscriptions(node: Node, name: str) -> set[str]:
+    """The image topics, once they stop changing; none if the node ends first."""
+    reader, was_seen = (name, node.get_namespace()), False
+    topics: set[str] = set()
     while True:
-        is_there = (name, namespace) in node.get_node_names_and_namespaces()
+        is_there = reader in node.get_node_names_and_namespaces()
         if was_seen and not is_there:
-            return False
-        was_seen = is_there
-        for topic, types in node.get_topic_names_and_types() if is_there else ():
-            readers = (
-                node.get_subscriptions_info_by_topic(topic)
-                if {IMAGE, COMPRESSED_IMAGE} & set(types)
-                else []
-            )
-            if any(
-                (reader.node_name, reader.node_namespace) == (name, namespace) for reader in readers
-            ):
-                return True
+            return set()
+        was_seen, earlier, topics = is_there, topics, _image_topics_read_by(node, reader)
+        if topics and topics == earlier:
+            return topics
         time.sleep(POLL_SECONDS)
+
+
+def _qos_file(topics: set[str]) -> str:
+    """In memory, since the player replaces this process and nobody would delete a real one."""
+    descriptor = os.memfd_create("qos.yaml", 0)
+    os.write(descriptor, json.dumps(dict.fromkeys(sorted(topics), PLAYER_QOS)).encode())
+    return f"/proc/self/fd/{descriptor}"
 
 
 def main() -> int:
@@ -59,21 +72,19 @@ def main() -> int:
         f"waiting for {arguments.node} to subscribe; building an engine takes minutes"
     )
     try:
-        is_ready = _wait_for_subscription(node, arguments.node)
+        topics = _wait_for_subscriptions(node, arguments.node)
     except KeyboardInterrupt:
         return 0
     finally:
         node.destroy_node()
         rclpy.shutdown()
-    if not is_ready:
+    if not topics:
         parser.exit(1, f"{arguments.node} ended before it subscribed, so the bag is not played\n")
     options = [
-        "--rate",
-        arguments.rate,
-        "--delay",
-        str(PLAYER_DELAY_SECONDS),
-        "--wait-for-all-acked",
-        str(LAST_FRAMES_MILLISECONDS),
+        *("--rate", arguments.rate),
+        *("--delay", str(PLAYER_DELAY_SECONDS)),
+        *("--wait-for-all-acked", str(LAST_FRAMES_MILLISECONDS)),
+        *("--qos-profile-overrides-path", _qos_file(topics)),
         "--disable-keyboard-controls",
         "--clock",
     ]
