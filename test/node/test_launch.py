@@ -145,10 +145,11 @@ def test_respawn(robot, installed):
 @needs_launch
 @pytest.mark.skipif(not importlib.util.find_spec("ros2bag"), reason="ros2 bag is not installed")
 def test_replay_plays_every_frame(robot, installed, tmp_path):
-    bag = write_bag(tmp_path / "my bag", [PICTURE] * 20, topics=[f"{robot.namespace}/image"])
+    pictures = [moving_scene(1, 1280, 720).picture] * 40
+    bag = write_bag(tmp_path / "my bag", pictures, topics=[f"{robot.namespace}/image"])
     launch(robot, installed, "replay", bag=bag)
     detections = robot.listen()
-    robot.until(lambda: len(detections) == 20, 60)
+    robot.until(lambda: len(detections) == 40, 60)
 
 
 def test_the_player_starts_only_once_the_node_is_subscribed(robot, tmp_path):
