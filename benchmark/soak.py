@@ -1,7 +1,8 @@
 """python -m benchmark.soak [FRAMES]: the node for 100,000 frames, with model swaps and size
 changes.
 
-Every answer is checked against the truth of the frame whose stamp it carries.
+Every answer is checked against the truth of the frame whose stamp it carries. The swaps all
+fall into the first half, so that growth by the swap and growth by the frame show apart.
 """
 
 import os
@@ -33,7 +34,8 @@ from yolo_trt_ros.sources.image_message import read_image
 SIZES = ((160, 120), (256, 192), (200, 150), (320, 180))
 SCENES = [moving_scene(1.7 * k, *SIZES[k % len(SIZES)]) for k in range(23)]
 COVERED = [scene.masks.any(0).ravel() for scene in SCENES]
-WINDOW, SWAPS, MAX_GROWTH_MB = 8, 20, 30
+WINDOW, SWAPS = 8, 20
+MAX_GROWTH_MB = {"with swaps": 30, "without": 2}
 
 
 class Soak(Node):
@@ -43,12 +45,16 @@ class Soak(Node):
         self.parameters = self.create_client(SetParameters, "yolo/set_parameters")
         self.create_subscription(Detection2DArray, "yolo/detections", self._on_detections, 100)
         self.create_subscription(Image, "yolo/instance_mask", self._on_mask, 100, raw=True)
-        self.create_subscription(LabelInfo, "yolo/label_info", self._on_swap, 10)
+        self.create_subscription(LabelInfo, "yolo/label_info", self._on_model, 10)
         self.create_timer(1, lambda: None)  # wakes the loop if the node falls silent
-        self.answers = self.masks = self.wrong = self.swaps = 0
+        self.answers = self.masks = self.wrong = self.models = 0
 
-    def _on_swap(self, _: LabelInfo) -> None:
-        self.swaps += 1
+    def swap_to(self, path: Path) -> None:
+        model = Parameter("model", value=str(path)).to_parameter_msg()
+        self.parameters.call_async(SetParameters.Request(parameters=[model]))
+
+    def _on_model(self, _: LabelInfo) -> None:
+        self.models += 1
 
     def _on_detections(self, array: Detection2DArray) -> None:
         scene, found = SCENES[array.header.stamp.sec % len(SCENES)], np.full((3, 2), np.inf)
@@ -93,15 +99,13 @@ def _feed(soak: Soak, pid: int, frames: int, models: list[Path]) -> list[tuple[f
                 images.image(Header(sent, 0, b""), SCENES[sent % len(SCENES)].picture, "bgr8")
             )
             sent, progress = sent + 1, time.monotonic()
-            if sent % (frames // (SWAPS + 1)) == 0 and len(samples) < SWAPS:
+            if sent % (frames // (2 * SWAPS)) == 0:
                 samples.append(_memory_mb(pid))
                 print(f"{sent} frames, {soak.wrong} wrong, MB {np.round(samples[-1])}", flush=True)
-                model = Parameter("model", value=str(models[len(samples) % 2]))
-                soak.parameters.call_async(
-                    SetParameters.Request(parameters=[model.to_parameter_msg()])
-                )
+                if len(samples) <= SWAPS:
+                    soak.swap_to(models[len(samples) % 2])
         executor.spin_once()
-    return [*samples, _memory_mb(pid)]
+    return samples
 
 
 def main(frames: int) -> int:
@@ -124,20 +128,17 @@ def main(frames: int) -> int:
             soak, process.pid, frames, [SAMPLE_MODEL, Path(shutil.copy(SAMPLE_MODEL, folder))]
         )
     host, gpu = np.array(samples).T
-    print(
-        f"{soak.answers} arrays, {soak.masks} masks, {soak.wrong} wrong or stale, {soak.swaps} "
-        "swaps"
-    )
-    print(f"host MB: {host.round().tolist()}\nGPU MB: {gpu.round().tolist()}")
-    # A sample may fall into a swap, when two models are loaded; so the quarters' lows are compared.
-    growth = max(values[-5:].min() - values[3:8].min() for values in (host, gpu))
-    passed = (
-        soak.answers == soak.masks == frames
-        and not soak.wrong
-        and growth < MAX_GROWTH_MB
-        and gpu.min() > 0
-    )
-    print(f"growth {growth:.0f} MB: {'PASSED' if passed else 'FAILED'}")
+    print(f"{soak.answers} arrays, {soak.masks} masks, {soak.wrong} wrong, {soak.models} models")
+    print(f"host MB: {host.round(1).tolist()}\nGPU MB: {gpu.round(1).tolist()}")
+    passed = soak.answers == soak.masks == frames and not soak.wrong and gpu.min() > 0
+    for (half, limit), values in zip(
+        MAX_GROWTH_MB.items(), np.array_split(samples, 2), strict=True
+    ):
+        # A sample may fall into a swap, when two models are loaded; so lows are compared.
+        growth = values[-4:].min(0) - values[2:6].min(0)
+        print(f"growth {half}: host {growth[0]:.1f} MB, GPU {growth[1]:.1f} MB")
+        passed &= growth.max() < limit
+    print("PASSED" if passed else "FAILED")
     return 0 if passed else 1
 
 

@@ -1,23 +1,36 @@
 """Runs a reader a few items ahead on another thread, so that reading overlaps inference."""
 
-from collections import deque
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from queue import SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
 def read_ahead(items: Generator[T, None, None], count: int = 2) -> Generator[T, None, None]:
-    def read() -> T | None:
-        return next(items, None)
+    # Two plain queues, because a bounded one or a future for each item holds the GIL for longer.
+    permits: SimpleQueue[bool] = SimpleQueue()
+    ready: SimpleQueue[T | None] = SimpleQueue()
+
+    def read() -> None:
+        try:
+            # SQLite wants its connection closed by the thread that opened it.
+            with closing(items):
+                while permits.get() and (item := next(items, None)) is not None:
+                    ready.put(item)
+        finally:
+            ready.put(None)
 
     with ThreadPoolExecutor(1, "reader") as reader:
-        pending = deque(reader.submit(read) for _ in range(count))
         try:
-            while (item := pending.popleft().result()) is not None:
-                pending.append(reader.submit(read))
+            reading = reader.submit(read)
+            for _ in range(count):
+                permits.put(True)
+            while (item := ready.get()) is not None:
+                permits.put(True)
                 yield item
+            reading.result()
         finally:
-            # SQLite wants its connection closed by the thread that opened it.
-            reader.submit(items.close)
+            permits.put(False)
