@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from support.graphs import with_dynamic_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.backends.gpu import PinnedBuffer
@@ -46,7 +47,9 @@ def test_they_are_not_copied_nor_overwritten_while_in_flight(detector, monkeypat
     assert_finds(SCENES * 5, list(stream(detector, frames, True)))
 
 
-def test_they_mix_with_plain_and_padded_frames(detector):
+@pytest.mark.parametrize("batch", [1, 5])
+def test_they_mix_with_plain_and_padded_frames(either_memory, tmp_path, batch):
+    detector = Detector(with_dynamic_batch(SAMPLE_MODEL, tmp_path / "batch.onnx"), batch=batch)
     frames = [
         (received(detector, scene), scene.picture, received(detector, scene, 7))[k // 2 % 3]
         for k, scene in enumerate(SCENES)
