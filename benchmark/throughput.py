@@ -121,5 +121,8 @@ def replay(work: Workload, report: Report) -> None:
         rates = _best_rates(jobs, output)
     shutil.rmtree(source)
     report.add("replay frames/s", rates)
-    share = rates["detections"] / min(rates["reader"], rates["bare engine"])
-    report.target("replay: share of the engine's or the reader's rate", share, at_least=0.9)
+    for name in ("detections", "with masks"):
+        share = rates[name] / min(rates["reader"], rates["bare engine"])
+        report.target(
+            f"replay, {name}: share of the engine's or the reader's rate", share, at_least=0.9
+        )
