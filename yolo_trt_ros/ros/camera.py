@@ -90,12 +90,6 @@ class Camera:
         if not active:
             self.statistics.last_arrival = time.monotonic()
 
-    def stop_receiving(self) -> None:
-        self._raw.close()
-        self._compressed.close()
-        if self._spatial:
-            self._spatial.follow(False)
-
     def advertise(self, model: Model | None) -> None:
         topics = topics_of(model) if model else ()
         for topic in set(self._publishers) - set(topics):

@@ -11,7 +11,7 @@ from rclpy.node import Node
 
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.qos import reliable_publisher
-from yolo_trt_ros.sources.image_message import COMPRESSED_IMAGE, IMAGE
+from yolo_trt_ros.sources.image_message import IMAGE_TYPES
 
 log = logging.getLogger(__name__)
 SILENT_SECONDS = 3.0
@@ -99,7 +99,7 @@ class Diagnostics:
         others = [
             topic
             for topic, types in self._node.get_topic_names_and_types()
-            if {IMAGE, COMPRESSED_IMAGE}.intersection(types)
+            if IMAGE_TYPES.intersection(types)
             and not topic.startswith(f"{self._name}/")
             and self._node.count_publishers(topic)
         ]

@@ -185,7 +185,7 @@ class DetectorNode(LifecycleNode):
     def stop(self) -> bool:
         """False if a loader is stuck in native code, where it cannot be interrupted."""
         for camera in self._worker.cameras:
-            camera.stop_receiving()
+            camera.follow(False)
         self._worker.stop()
         self._painter.stop()
         self.host.unload()

@@ -13,7 +13,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
-from yolo_trt_ros.sources.image_message import COMPRESSED_IMAGE, IMAGE
+from yolo_trt_ros.sources.image_message import IMAGE_TYPES
 
 # The player's publishers exist during this delay, so discovery and the choice of QoS can settle.
 # Fast DDS often misses a newcomer until its next announcement, 3 s later.
@@ -29,7 +29,7 @@ def _image_topics_read_by(node: Node, reader: tuple[str, str]) -> set[str]:
     return {
         topic
         for topic, types in node.get_topic_names_and_types()
-        if {IMAGE, COMPRESSED_IMAGE} & set(types)
+        if IMAGE_TYPES.intersection(types)
         for info in node.get_subscriptions_info_by_topic(topic)
         if (info.node_name, info.node_namespace) == reader
     }

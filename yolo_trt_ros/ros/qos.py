@@ -98,7 +98,7 @@ class FollowingSubscription:
         return bool(self._publishers)
 
     def follow(self, wanted: bool = True) -> None:
-        if self._receiver and self._receiver.failure:
+        if wanted and self._receiver and self._receiver.failure:
             raise self._receiver.failure
         reliable = all(
             p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in self._publishers

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from yolo_trt_ros.errors import InputError, one_line, suggestion
 from yolo_trt_ros.extras import require
 from yolo_trt_ros.sources.bag_salvage import Record, salvage
-from yolo_trt_ros.sources.image_message import COMPRESSED_IMAGE, IMAGE
+from yolo_trt_ros.sources.image_message import IMAGE_TYPES
 
 log = logging.getLogger(__name__)
 _STORAGE_FILE = re.compile(r"[^.].*\.(mcap|db3)(\.zstd)?")
@@ -143,7 +143,7 @@ class Bag:
         return data
 
     def image_topic(self, asked: str | None) -> str:
-        images = sorted(t for t, kind in self.types.items() if kind in (IMAGE, COMPRESSED_IMAGE))
+        images = sorted(t for t, kind in self.types.items() if kind in IMAGE_TYPES)
         if not images:
             raise InputError(
                 f"{self.path} has no image topic; it has {', '.join(sorted(self.types))}"

@@ -12,6 +12,7 @@ from yolo_trt_ros.sources.bridge import convert_with_cv_bridge
 from yolo_trt_ros.sources.compressed import decode_message
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+IMAGE_TYPES = frozenset((IMAGE, COMPRESSED_IMAGE))
 _DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 _ENCAPSULATION_BYTES = 4
 
