@@ -1,0 +1,41 @@
+rosbag2_bagfile_information:
+  compression_format: ''
+  compression_mode: ''
+  custom_data: null
+  duration:
+    nanoseconds: 100000000
+  files:
+  - duration:
+      nanoseconds: 100000000
+    message_count: 3
+    path: results-sqlite3.db3
+    starting_time:
+      nanoseconds_since_epoch: 100000000000
+  message_count: 3
+  relative_file_paths:
+  - results-sqlite3.db3
+  ros_distro: rosbags
+  starting_time:
+    nanoseconds_since_epoch: 100000000000
+  storage_identifier: sqlite3
+  topics_with_message_count:
+  - message_count: 2
+    topic_metadata:
+      name: /yolo/detections
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: vision_msgs/msg/Detection2DArray
+      type_description_hash: 
+        RIHS01_214274120007f4a683866481336b70310268cfa107aebe9d594a6acf75bda968
+  - message_count: 1
+    topic_metadata:
+      name: /yolo/label_info
+      offered_qos_profiles: "- avoid_ros_namespace_conventions: false\n  deadline:
+        {nsec: 4294967295, sec: 2147483647}\n  depth: 1\n  durability: 1\n  history:
+        1\n  lifespan: {nsec: 4294967295, sec: 2147483647}\n  liveliness: 1\n  liveliness_lease_duration:
+        {nsec: 4294967295, sec: 2147483647}\n  reliability: 1"
+      serialization_format: cdr
+      type: vision_msgs/msg/LabelInfo
+      type_description_hash: 
+        RIHS01_3d37df4015cdf660cc851c51897f2acd957e1ca6205ba0a99aebffb9406b0783
+  version: 8

@@ -1,0 +1,94 @@
+"""A program that was written against a release keeps working."""
+
+import argparse
+import importlib
+import inspect
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from yolo_trt_ros import Detector, Frame, Result
+from yolo_trt_ros.cli.main import VERBS
+from yolo_trt_ros.ros.parameter_table import PARAMETERS, START
+from yolo_trt_ros.sample import SAMPLE_MODEL
+from yolo_trt_ros.sample.scene import moving_scene
+
+ROOT = Path(__file__).parents[2]
+RELEASED = yaml.safe_load(Path(__file__).with_name("f7ba2d5").joinpath("surface.yaml").read_text())
+
+
+@pytest.mark.parametrize("verb", RELEASED["verbs"])
+def test_each_verb_keeps_its_arguments_flags_and_defaults(verb):
+    assert verb in VERBS
+    parser, released = argparse.ArgumentParser(), RELEASED["verbs"][verb]
+    importlib.import_module(f"yolo_trt_ros.cli.{verb}").add_arguments(parser)
+    assert [a.dest for a in parser._actions if not a.option_strings] == released["positional"]
+    flags = {name: action for action in parser._actions for name in action.option_strings}
+    for name, default in released["flags"].items():
+        assert ("switch" if flags[name].nargs == 0 else flags[name].default) == default, name
+    assert {name for name, action in flags.items() if action.required} <= {"-o", "--output"}
+
+
+@pytest.mark.parametrize("name", RELEASED["parameters"])
+def test_each_parameter_keeps_its_default_and_its_values(name):
+    released, (spec,) = RELEASED["parameters"][name], [s for s in PARAMETERS if s.name == name]
+    assert (spec.default, type(spec.default)) == (released["default"], type(released["default"]))
+    assert [spec.parse(value) for value in released["takes"]] == released["takes"]
+    assert spec.changes != START or not released["live"]
+
+
+@pytest.mark.parametrize("file", RELEASED["launch"])
+def test_each_launch_file_keeps_its_arguments_and_their_defaults(file):
+    entries = yaml.safe_load((ROOT / "launch" / file).read_text())["launch"]
+    arguments = {e["arg"]["name"]: e["arg"].get("default") for e in entries if "arg" in e}
+    assert RELEASED["launch"][file].items() <= arguments.items()
+
+
+def test_the_detector_keeps_its_arguments(tmp_path):
+    first = list(inspect.signature(Detector).parameters.values())[1:5]
+    assert [(p.name, p.default) for p in first] == [
+        ("backend", "auto"),
+        ("precision", "fp16"),
+        ("score_threshold", 0.25),
+        ("iou_threshold", 0.45),
+    ]
+    with Detector(
+        model=SAMPLE_MODEL,
+        backend="onnxruntime",
+        classes=["a", 2],
+        class_thresholds={"a": 0.3},
+        max_detections=10,
+        labels=["a", "b", "c"],
+        description={"task": "segment"},
+        input_size="256x192",
+        batch=1,
+        calibration=None,
+        calibration_topic=None,
+        workspace_mb=0,
+        dla_core=None,
+        plugin_libraries=[],
+        delegate=None,
+        delegate_options={},
+        threads=1,
+        cache_dir=tmp_path,
+    ) as detector:
+        assert (detector.class_names, detector.backend) == (("a", "b", "c"), "onnxruntime")
+        (result,) = detector.detect(frames=[moving_scene(0).picture], masks=False)
+    assert sorted(result.labels) == ["a", "c"]
+    detector.close()
+
+
+def test_frame_and_result_keep_their_members():
+    picture = moving_scene(0).picture
+    frame = Frame(picture.tobytes(), encoding="bgr8", width=640, height=480, step=1920)
+    assert (frame.width, frame.height, frame.encoding) == (640, 480, "bgr8")
+    assert np.array_equal(frame.bgr(), picture)
+    (result,) = Detector(SAMPLE_MODEL, "onnxruntime").detect([frame])
+    assert isinstance(result, Result)
+    assert (len(result), result.width, result.height, result.truncated) == (3, 640, 480, False)
+    assert (result.boxes.shape, result.scores.shape, result.class_ids.shape) == ((3, 4), (3,), (3,))
+    assert (result.instance_mask.shape, result.instance_mask.dtype) == ((480, 640), np.uint16)
+    assert (result.masks.shape, result.masks.dtype) == ((3, 480, 640), bool)
+    assert type(result.labels) is list and result.keypoints is result.oriented_boxes is None

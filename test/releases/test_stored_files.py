@@ -1,0 +1,118 @@
+"""What users stored with a release opens whole. The files are that release's, and never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.bags import read_results, write_bag
+from support.scenes import assert_finds_scene
+from yolo_trt_ros import Detector
+from yolo_trt_ros.backends.engine_file import read_engine
+from yolo_trt_ros.convert.engine_cache import cache_key, summary
+from yolo_trt_ros.files import digest
+from yolo_trt_ros.models.description import Description, read_description
+from yolo_trt_ros.models.metadata import combined
+from yolo_trt_ros.sample import SAMPLE_MODEL
+from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings import Settings
+
+STORED = Path(__file__).with_name("f7ba2d5")
+SCENE = moving_scene(0.4)
+
+
+def test_a_model_description():
+    assert read_description(STORED / "description.yaml").said() == {
+        "model": str(STORED / "nets/tiny.cfg"),
+        "weights": str(STORED / "nets/tiny.weights"),
+        "plugin_libraries": ("/opt/libyolo_layer.so",),
+        "layout": "darknet",
+        "task": "pose",
+        "names": ("no", "007", "traffic light"),
+        "keypoints": (17, 3),
+        "input_size": (416, 256),
+        "preprocessing": "darknet_letterbox",
+        "color": "bgr",
+        "resize": "top_left",
+        "pad": "mean",
+        "scale": 0.5,
+        "mean": (1, 2, 3),
+        "std": (4, 5, 6),
+        "normalized": True,
+        "box_format": "corners",
+        "logits": False,
+        "anchors": ((10, 14, 23, 27), (81, 82, 135, 169)),
+        "scale_x_y": (1.05, 1.1),
+        "new_coords": True,
+        "objectness_only": False,
+        "class_agnostic": True,
+        "nms_iou": 0.6,
+    }
+
+
+def test_an_engine_record(tmp_path):
+    # A real plan belongs to one GPU, so this record was written for four bytes.
+    (tmp_path / "m.engine").write_bytes(b"plan")
+    shutil.copy(STORED / "engine-record.json", tmp_path / "m.engine.json")
+    engine = read_engine(tmp_path / "m.engine")
+    assert engine.record == json.loads((STORED / "engine-record.json").read_text())
+    assert combined(Description(), engine.metadata).names == ("Ball", "Kiste", "Kegel")
+    assert summary(engine).startswith("fp16 engine") and "100% fp16" in summary(engine)
+
+
+@pytest.mark.gpu
+def test_an_engine_record_beside_a_real_plan(cli, tmp_path):
+    assert cli("build", SAMPLE_MODEL, "-o", engine := tmp_path / "m.engine")[0] == 0
+    record = json.loads((STORED / "engine-record.json").read_text())
+    record["sha256"] = digest(engine.read_bytes())
+    (tmp_path / "m.engine.json").write_text(json.dumps(record))
+    (result,) = Detector(engine).detect([SCENE.picture])
+    assert sorted(result.labels) == ["Ball", "Kegel", "Kiste"]
+
+
+EVERY_OPTION = {
+    "precision": "int8",
+    "calibration": STORED / "calibration.cache",
+    "batch": 4,
+    "workspace_mb": 512,
+    "dla_core": 1,
+    "description": {"preprocessing": "yolox", "task": "segment"},
+    "input_size": "256x192",
+}
+
+
+@pytest.mark.parametrize(
+    ("options", "key"),
+    [({}, "bb0890c3b565f01901eafff3"), (EVERY_OPTION, "2763e14fc99608d7dceccb3b")],
+)
+def test_a_cached_engine_is_looked_for_under_the_name_that_it_was_given(options, key):
+    settings, platform = Settings(**options), "TensorRT 10.3.0 Orin (8, 7)"
+    assert cache_key(settings.source(SAMPLE_MODEL), settings.load_options().build, platform) == key
+
+
+def test_a_calibration_cache(cli, tmp_path):
+    stored, written = STORED / "calibration.cache", tmp_path / "again.cache"
+    flags = ("--precision", "int8", "--calibration", stored, "--write-cache", written)
+    assert cli("convert", SAMPLE_MODEL, *flags, "-o", tmp_path / "m.onnx")[0] == 0
+    assert set(written.read_text().splitlines()) == set(stored.read_text().splitlines())
+    (result,) = Detector(tmp_path / "m.onnx", "onnxruntime").detect([SCENE.picture])
+    assert_finds_scene(SCENE, result.class_ids, result.boxes, result.masks)
+
+
+@pytest.mark.parametrize(
+    ("storage", "flags", "count"), [("mcap", [], 4), ("sqlite3", ["--no-masks"], 2)]
+)
+def test_a_result_bag_agrees_with_todays_replay(cli, tmp_path, storage, flags, count):
+    pictures = [moving_scene(k / 10, 160, 120).picture for k in range(2)]
+    bag = write_bag(tmp_path / "in", pictures, storage)
+    stored, today = STORED / f"results-{storage}", tmp_path / "out"
+    flags = [*flags, "--tracking", "--backend", "onnxruntime"]
+    assert cli("replay", SAMPLE_MODEL, bag, "-o", today, *flags)[0] == 0
+    assert cli("compare", stored, today)[:2] == (0, f"0 of {count} messages differ\n")
+    for topic, read in (
+        ("/yolo/detections", lambda array: [d.id for d in array.detections]),
+        ("/yolo/label_info", lambda info: ([c.class_name for c in info.class_map], info.threshold)),
+    ):
+        expected, found = (list(map(read, read_results(path, topic))) for path in (stored, today))
+        assert found == expected
