@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from yolo_trt_ros.files import replacing
+from yolo_trt_ros.system.files import replacing
 
 MODEL_TITLES = {
     "yolov8n-seg": "YOLOv8n-seg",

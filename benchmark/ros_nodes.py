@@ -15,11 +15,11 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from benchmark.rate_steps import step_at
-from yolo_trt_ros.allocator import keep_freed_memory
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.messages import images
 from yolo_trt_ros.ros import rcl
 from yolo_trt_ros.sources.image_message import read_header
+from yolo_trt_ros.system.allocator import keep_freed_memory
 
 
 def echo(node: Node, *cameras: str) -> None:

@@ -24,12 +24,12 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
 from benchmark.through_ros import PROFILE, private_ros, running
-from yolo_trt_ros.allocator import keep_freed_memory
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.messages import images
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 from yolo_trt_ros.sources.image_message import read_image
+from yolo_trt_ros.system.allocator import keep_freed_memory
 
 SIZES = ((160, 120), (256, 192), (200, 150), (320, 180))
 SCENES = [moving_scene(1.7 * k, *SIZES[k % len(SIZES)]) for k in range(23)]

@@ -3,15 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from yolo_trt_ros.robot_environment import use_installed_libraries
+from yolo_trt_ros.system.installed_libraries import use_installed_libraries
 
 if TYPE_CHECKING:
+    from yolo_trt_ros.core.frame import Frame
+    from yolo_trt_ros.core.result import Result
     from yolo_trt_ros.detector import Detector
-    from yolo_trt_ros.frames import Frame
-    from yolo_trt_ros.result import Result
 
 __all__ = ["Detector", "Frame", "Result"]
-_MODULE_OF = {"Detector": "detector", "Frame": "frames", "Result": "result"}
+_MODULE_OF = {"Detector": "detector", "Frame": "core.frame", "Result": "core.result"}
 
 use_installed_libraries()
 

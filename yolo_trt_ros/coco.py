@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.errors import InputError, one_line
-from yolo_trt_ros.extras import require
-from yolo_trt_ros.files import read_small
-from yolo_trt_ros.result import Result
+from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.files import read_small
 
 MAX_ANNOTATION_BYTES = 2 << 30
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.errors import DeviceError, FrameError, InputError
-from yolo_trt_ros.frames import Frame
+from yolo_trt_ros.core.errors import DeviceError, FrameError, InputError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.loading import Loaded, load
 from yolo_trt_ros.models.selection import Selection, select
-from yolo_trt_ros.result import Result, truncation_warning
 from yolo_trt_ros.runner import Outcome, Runner
 from yolo_trt_ros.settings import Settings
 

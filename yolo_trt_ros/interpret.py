@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.cpu.letterbox import input_tensor
-from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.models.clues import Clues
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import identify

@@ -16,15 +16,15 @@ from yolo_trt_ros.backends.tensorrt_log import load_plugins
 from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, version_text
 from yolo_trt_ros.convert.engine_cache import cached_engine
 from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.cpu.runner import CpuRunner
 from yolo_trt_ros.cuda.runner import CudaRunner
-from yolo_trt_ros.errors import InputError, suggestion
-from yolo_trt_ros.extras import require
-from yolo_trt_ros.files import default_cache_dir
 from yolo_trt_ros.interpret import interpret
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runner import Runner
+from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.files import default_cache_dir
 
 log = logging.getLogger(__name__)
 BACKENDS = ("auto", "tensorrt", "onnxruntime", "litert")

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from yolo_trt_ros.files import write_atomically
+from yolo_trt_ros.system.files import write_atomically
 
 
 class PictureFolder:

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from yolo_trt_ros.errors import FrameError
-from yolo_trt_ros.frames import Frame
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.result import Result
 
 Outcome = Result | FrameError
 

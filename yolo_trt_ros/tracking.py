@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from yolo_trt_ros.cpu.nms import pairwise_iou
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.system.extras import require
 
 WEAK_THRESHOLD = 0.1
 MIN_IOU_STRONG, MIN_IOU_WEAK, MIN_IOU_NEW = 0.2, 0.5, 0.3

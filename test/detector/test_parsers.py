@@ -15,7 +15,7 @@ from yolo_trt_ros.backends.engine_file import split_header
 from yolo_trt_ros.convert.calibration_cache import CalibrationCache, parse_cache
 from yolo_trt_ros.convert.darknet_cfg import parse_cfg
 from yolo_trt_ros.convert.darknet_graph import DarknetGraph
-from yolo_trt_ros.errors import FrameError, InputError
+from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.sources.image_message import read_frame
 

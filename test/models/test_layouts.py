@@ -186,8 +186,8 @@ def test_selection(open_planted, options, labels):
 
 
 def test_weak_detections_reach_only_the_tracker(open_planted):
+    from yolo_trt_ros.core.result import with_weak_detections
     from yolo_trt_ros.detector import keep_weak_detections
-    from yolo_trt_ros.result import with_weak_detections
 
     outputs = {
         "output0": planted.yolov8(extras=1),

@@ -11,7 +11,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
 from support.ros import boxes_of, image_message, labels_of, pixels_of
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.messages import detections, images
 from yolo_trt_ros.sources.image_message import read_frame
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.files import MAX_TEXT_BYTES, digest, read_small, write_atomically
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.system.files import MAX_TEXT_BYTES, digest, read_small, write_atomically
 
 log = logging.getLogger(__name__)
 RECORD_VERSION = 1

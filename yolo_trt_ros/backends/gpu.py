@@ -8,8 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from yolo_trt_ros.errors import DeviceError, InputError, one_line
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
+from yolo_trt_ros.system.extras import require
 
 P = ParamSpec("P")
 T = TypeVar("T")

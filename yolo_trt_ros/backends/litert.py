@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.child import ChildDied, call_in_child
-from yolo_trt_ros.errors import InputError, one_line
-from yolo_trt_ros.extras import require
-from yolo_trt_ros.files import MAX_TEXT_BYTES
+from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.metadata import literal
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
+from yolo_trt_ros.system.child import ChildDied, call_in_child
+from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.files import MAX_TEXT_BYTES
 
 log = logging.getLogger(__name__)
 DELEGATE_TRIAL_SECONDS = 300

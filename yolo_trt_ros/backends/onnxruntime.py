@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.errors import InputError, one_line
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.metadata import trained_size
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
+from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}

@@ -15,10 +15,10 @@ from yolo_trt_ros.backends.tensorrt_versions import (
     new_contexts,
     shares_profiles,
 )
-from yolo_trt_ros.errors import DeviceError, InputError
-from yolo_trt_ros.files import default_cache_dir, digest, read_cached, write_cached
+from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.models.metadata import trained_size
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
+from yolo_trt_ros.system.files import default_cache_dir, digest, read_cached, write_cached
 
 _NUMPY_NAMES = {"FLOAT": "float32", "HALF": "float16"}
 

@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Callable, Collection
 from typing import Any
 
-from yolo_trt_ros.errors import InputError, one_line
+from yolo_trt_ros.core.errors import InputError, one_line
 
 OLDEST = (8, 6)
 HOW_TO_INSTALL = (

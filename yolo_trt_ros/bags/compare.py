@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolo_trt_ros.bags.message_types import typestore
-from yolo_trt_ros.errors import InputError, one_line
+from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.matching import Detections, Tolerances, compare
 from yolo_trt_ros.pipeline import MESSAGE_TYPES
 from yolo_trt_ros.sources.bag import Bag

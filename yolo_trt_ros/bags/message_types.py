@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.system.extras import require
 
 
 @functools.cache

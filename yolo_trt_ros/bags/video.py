@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.files import replacing
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.system.files import replacing
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 

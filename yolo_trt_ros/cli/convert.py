@@ -7,10 +7,10 @@ from yolo_trt_ros.convert.calibration_cache import CalibrationCache
 from yolo_trt_ros.convert.graphs import add_metadata, metadata_of
 from yolo_trt_ros.convert.int8 import activation_scales
 from yolo_trt_ros.convert.precision import convert
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.files import write_atomically
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.metadata import combined, embed
 from yolo_trt_ros.settings import Settings
+from yolo_trt_ros.system.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from functools import partial
 
 from yolo_trt_ros.backends.gpu_presence import TEGRA_RELEASE, has_nvidia_gpu
 from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, version_text
-from yolo_trt_ros.errors import InputError, one_line
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.system.extras import require
 
 FIRST_L4T_OF_JETPACK_6 = 36
 Check = tuple[str, str, bool, Callable[[], str]]  # name, what for, whether essential, the probe

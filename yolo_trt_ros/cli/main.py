@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from yolo_trt_ros.allocator import keep_freed_memory
-from yolo_trt_ros.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
+from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
+from yolo_trt_ros.system.allocator import keep_freed_memory
 
 EXIT_INTERRUPTED = 130
 VERBS = {

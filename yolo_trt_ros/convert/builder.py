@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros import progress
 from yolo_trt_ros.backends import tensorrt_versions as versions
 from yolo_trt_ros.backends.tensorrt_log import take_errors, tensorrt_logger
 from yolo_trt_ros.convert.options import BuildOptions
-from yolo_trt_ros.errors import InputError, one_line
-from yolo_trt_ros.files import read_cached, write_cached
+from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
+from yolo_trt_ros.system import progress
+from yolo_trt_ros.system.files import read_cached, write_cached
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.files import read_text
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.system.files import read_text
 
 # A tensor whose whole range is below 1e-4 carried no signal during calibration.
 DEAD_SCALE = 1e-4 / 127

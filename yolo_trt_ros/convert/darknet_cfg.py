@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 
 MAX_LAYERS = 2000
 MAX_NUMBER = 1 << 16

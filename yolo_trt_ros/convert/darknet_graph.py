@@ -14,10 +14,10 @@ from yolo_trt_ros.convert.darknet_cfg import Section, parse_cfg
 from yolo_trt_ros.convert.darknet_heads import describe_heads, head_activation
 from yolo_trt_ros.convert.darknet_weights import ConvolutionShape, read_weights
 from yolo_trt_ros.convert.graphs import add_metadata, keep_outputs
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.files import read_text
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.metadata import embed
+from yolo_trt_ros.system.files import read_text
 
 _OPSET, _IR_VERSION = 13, 7
 _UNSUPPORTED_OPTIONS = (

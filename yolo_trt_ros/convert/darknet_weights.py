@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 
 _BATCH_NORM_EPSILON = 1e-5
 

@@ -24,12 +24,12 @@ from yolo_trt_ros.convert.precision import Converted, FloatGraph, convert
 from yolo_trt_ros.convert.reading import side_files
 from yolo_trt_ros.convert.self_check import disagreement
 from yolo_trt_ros.convert.tf32 import with_rounded_weights
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.cuda.compiler import load_nvrtc
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.files import digest
 from yolo_trt_ros.interpret import probe_frame
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.system.files import digest
 
 log = logging.getLogger(__name__)
 

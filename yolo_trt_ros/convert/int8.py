@@ -12,7 +12,6 @@ import onnx
 from onnx import ModelProto, NodeProto
 from onnxruntime import quantization
 
-from yolo_trt_ros import progress
 from yolo_trt_ros.backends.onnxruntime import open_session
 from yolo_trt_ros.convert.calibration_cache import CalibrationCache
 from yolo_trt_ros.convert.fp32 import name_nodes
@@ -25,7 +24,8 @@ from yolo_trt_ros.convert.graphs import (
     replace_all,
     weights_of,
 )
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
 PER_CHANNEL_OPSET = 13

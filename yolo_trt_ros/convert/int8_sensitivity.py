@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from onnx import ModelProto
 
-from yolo_trt_ros import progress
 from yolo_trt_ros.backends.onnxruntime import open_session
 from yolo_trt_ros.convert.int8 import quantised_layers, restricted_to
 from yolo_trt_ros.convert.output_rows import Outputs, best_scores, box_sizes, every_row
-from yolo_trt_ros.errors import FrameError
+from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
 # How much of the detections' score and overlap INT8 may cost; docs/precision.md gives its mAP.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 
 PRECISIONS = ("fp32", "fp16", "int8")
 MAX_BATCH = 64

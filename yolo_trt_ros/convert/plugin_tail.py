@@ -13,7 +13,7 @@ from yolo_trt_ros.convert.graphs import (
     metadata_of,
     replace_all,
 )
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.metadata import OWN_NMS_KEY, described_by, embed
 

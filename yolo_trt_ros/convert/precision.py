@@ -21,9 +21,9 @@ from yolo_trt_ros.convert.int8_sensitivity import JUDGING_PICTURES, spare_sensit
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.convert.plugin_tail import PluginTail, is_nms, split_at_plugin
 from yolo_trt_ros.convert.reading import read_graph
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.cpu.letterbox import input_tensor
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.interpret import interpret, probe_frame
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import load_external_data_for_model
 
 from yolo_trt_ros.convert.darknet_graph import darknet_to_onnx
-from yolo_trt_ros.errors import InputError, one_line
+from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.source import ModelSource
 
 MAX_ONNX_BYTES = (2 << 30) - 1

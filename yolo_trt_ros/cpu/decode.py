@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo_trt_ros.errors import non_finite_output
+from yolo_trt_ros.core.errors import non_finite_output
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Head
 from yolo_trt_ros.models.model import Model
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from yolo_trt_ros.frames import Frame
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.preprocessing import Preprocessing, place
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
 

@@ -6,16 +6,16 @@ from itertools import islice
 
 import numpy as np
 
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Kept, Result
 from yolo_trt_ros.cpu.decode import Candidates, ImageOutputs, decode, finite
 from yolo_trt_ros.cpu.letterbox import letterbox
 from yolo_trt_ros.cpu.masks import PatchMasks, logit_patches
 from yolo_trt_ros.cpu.nms import greedy_nms, oriented_nms
-from yolo_trt_ros.errors import FrameError
-from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.result import Kept, Result
 from yolo_trt_ros.runner import Finished, Outcome
 
 

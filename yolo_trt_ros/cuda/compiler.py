@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.errors import InputError, one_line
-from yolo_trt_ros.files import digest, read_cached, write_cached
+from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.system.files import digest, read_cached, write_cached
 
 # Without fused multiply-add the kernels round as numpy does.
 _OPTIONS = (b"--std=c++17", b"--fmad=false")

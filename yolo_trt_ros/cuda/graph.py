@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yolo_trt_ros.backends.gpu import the_gpu
-from yolo_trt_ros.errors import DeviceError
+from yolo_trt_ros.core.errors import DeviceError
 
 
 class Graph:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from yolo_trt_ros.frames import ENCODINGS, Frame
+from yolo_trt_ros.core.frame import ENCODINGS, Frame
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
 

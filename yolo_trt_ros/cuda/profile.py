@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from yolo_trt_ros.backends.gpu import in_context, the_gpu
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.cuda.graph import capture
 from yolo_trt_ros.cuda.runner import CudaRunner
-from yolo_trt_ros.frames import Frame
 from yolo_trt_ros.models.selection import Selection
 
 REPEATS = 30

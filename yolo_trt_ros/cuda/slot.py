@@ -6,13 +6,13 @@ import numpy as np
 
 from yolo_trt_ros.backends.gpu import Memory, the_gpu
 from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.cuda.graph import Graph
 from yolo_trt_ros.cuda.job import job_dtype
 from yolo_trt_ros.cuda.lane import Lane
 from yolo_trt_ros.cuda.pinned_pool import PinnedPool
 from yolo_trt_ros.cuda.program import MAX_VARIABLE_ROWS
 from yolo_trt_ros.cuda.stages import Stages
-from yolo_trt_ros.errors import InputError
 from yolo_trt_ros.models.model import Model
 
 

@@ -2,7 +2,7 @@
 
 import struct
 
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.header import Header
 
 _ENCAPSULATION = b"\0\1\0\0"
 _ZEROS = bytes(8)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.messages.cdr import Message
 
 JPEG_QUALITY = 85

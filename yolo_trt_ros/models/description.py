@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.errors import InputError, suggestion
+from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.models.names import class_names
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE

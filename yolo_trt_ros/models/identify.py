@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.clues import Clues, Reading
 from yolo_trt_ros.models.layout import Layout
 from yolo_trt_ros.models.layouts import READERS

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import FORMAT_VERSION, TASKS, Description, parse_description
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.errors import InputError
-from yolo_trt_ros.files import read_text
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.yaml_file import read_yaml
+from yolo_trt_ros.system.files import read_text
 
 MAX_CLASSES = 65534
 COCO_NAMES = Path(__file__).with_name("coco.names")

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from yolo_trt_ros.errors import InputError, suggestion
+from yolo_trt_ros.core.errors import InputError, suggestion
 
 NEVER = np.inf
 

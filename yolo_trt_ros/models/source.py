@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from yolo_trt_ros.errors import InputError, one_line, suggestion
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.models.description import Description, read_description
 from yolo_trt_ros.models.names import read_labels
+from yolo_trt_ros.system.extras import require
 
 KIND_OF_SUFFIX = {
     ".onnx": "onnx",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 
 DEFAULT_SIDE = 640
 MAX_INPUT_SIDE = 8192

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from yolo_trt_ros.errors import InputError, one_line
-from yolo_trt_ros.files import read_small
+from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.system.files import read_small
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 16

@@ -9,13 +9,13 @@ from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from vision_msgs.msg import Detection2DArray
 
-from yolo_trt_ros.frames import Frame
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.messages import images
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.overlay import draw_overlay
 from yolo_trt_ros.pipeline import Pipeline, Processed, topics_of
-from yolo_trt_ros.result import Result
 from yolo_trt_ros.ros import rcl
 from yolo_trt_ros.ros.inbox import Inbox
 from yolo_trt_ros.ros.painter import Painter

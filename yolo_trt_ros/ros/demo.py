@@ -18,9 +18,9 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
-from yolo_trt_ros.errors import FrameError, InputError
-from yolo_trt_ros.frames import Frame
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.messages import images
 from yolo_trt_ros.picture_folder import PictureFolder
 from yolo_trt_ros.sample import SAMPLE_MODEL

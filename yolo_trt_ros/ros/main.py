@@ -6,8 +6,8 @@ import signal
 import sys
 from typing import Any
 
-from yolo_trt_ros.allocator import keep_freed_memory
-from yolo_trt_ros.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
+from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
+from yolo_trt_ros.system.allocator import keep_freed_memory
 
 
 class _RosLog(logging.Handler):
@@ -39,8 +39,8 @@ def _run(signals: list[int]) -> int:
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    from yolo_trt_ros import progress
     from yolo_trt_ros.ros.node import DetectorNode
+    from yolo_trt_ros.system import progress
 
     try:
         # rclpy's own handlers would shut the context down under a thread that is publishing.

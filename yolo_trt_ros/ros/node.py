@@ -10,7 +10,7 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
-from yolo_trt_ros.errors import DeviceError, InputError, one_line
+from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from yolo_trt_ros.ros.model_host import ModelHost

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from yolo_trt_ros.convert.options import MAX_BATCH, PRECISIONS
-from yolo_trt_ros.errors import InputError, suggestion
+from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.loading import BACKENDS
 from yolo_trt_ros.settings import MAX_DETECTIONS_LIMIT
 

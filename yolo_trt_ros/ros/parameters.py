@@ -10,7 +10,7 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from yolo_trt_ros.errors import InputError, suggestion
+from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.models.selection import Selection, select
 from yolo_trt_ros.ros.parameter_table import (
     CAMERA_PARAMETERS,

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
-from yolo_trt_ros.errors import InputError, one_line, suggestion
+from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.ros.parameters import given_parameters
 from yolo_trt_ros.ros.rcl import NewMemory, plain_memory
 from yolo_trt_ros.ros.receiver import NotForTheExecutor, Receiver

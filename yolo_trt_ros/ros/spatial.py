@@ -12,8 +12,8 @@ from sensor_msgs.msg import CameraInfo, Image
 from vision_msgs.msg import Detection3D, Detection3DArray, ObjectHypothesisWithPose
 from visualization_msgs.msg import Marker, MarkerArray
 
+from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.depth import Box3D, Intrinsics, locate_in_3d
-from yolo_trt_ros.errors import FrameError
 from yolo_trt_ros.overlay import colour_of
 from yolo_trt_ros.pipeline import Processed
 from yolo_trt_ros.ros.qos import FollowingSubscription, reliable_publisher

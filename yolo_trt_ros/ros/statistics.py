@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 
-from yolo_trt_ros.errors import FrameError
+from yolo_trt_ros.core.errors import FrameError
 
 log = logging.getLogger(__name__)
 LATENCY_SAMPLES = 100

@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from yolo_trt_ros.errors import InputError, one_line, suggestion
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.sources.bag_salvage import Record, salvage
 from yolo_trt_ros.sources.image_message import IMAGE_TYPES
+from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)
 _STORAGE_FILE = re.compile(r"[^.].*\.(mcap|db3)(\.zstd)?")

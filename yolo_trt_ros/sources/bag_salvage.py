@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from yolo_trt_ros.extras import require
+from yolo_trt_ros.system.extras import require
 
 
 class Record(NamedTuple):

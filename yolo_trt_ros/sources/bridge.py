@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from yolo_trt_ros.child import ChildDied, call_in_child
-from yolo_trt_ros.errors import FrameError, InputError, one_line
-from yolo_trt_ros.frames import ENCODINGS, Frame, check_size, strided_rows
+from yolo_trt_ros.core.errors import FrameError, InputError, one_line
+from yolo_trt_ros.core.frame import ENCODINGS, Frame, check_size, strided_rows
+from yolo_trt_ros.system.child import ChildDied, call_in_child
 
 _CHANNELS_OF_16_BIT = {"rgb16": 3, "bgr16": 3, "rgba16": 4, "bgra16": 4}
 

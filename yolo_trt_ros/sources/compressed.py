@@ -6,8 +6,8 @@ import warnings
 import cv2
 import numpy as np
 
-from yolo_trt_ros.errors import FrameError
-from yolo_trt_ros.frames import ENCODINGS, MAX_PIXELS, Frame, check_size
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.frame import ENCODINGS, MAX_PIXELS, Frame, check_size
 
 _JPEG_END = b"\xff\xd9"
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.errors import FrameError
-from yolo_trt_ros.frames import ENCODINGS, Frame, check_size, strided_rows
-from yolo_trt_ros.header import Header
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.frame import ENCODINGS, Frame, check_size, strided_rows
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.sources.bridge import convert_with_cv_bridge
 from yolo_trt_ros.sources.compressed import decode_message
 

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from yolo_trt_ros.errors import InputError, one_line
+from yolo_trt_ros.core.errors import InputError, one_line
 
 EXTRA_OF_MODULE = {
     "ai_edge_litert": "litert",

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from yolo_trt_ros.errors import FrameError
+from yolo_trt_ros.core.errors import FrameError
 
 MAX_SIDE = 16384
 MAX_PIXELS = 1 << 26

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from yolo_trt_ros.errors import FrameError
+from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from yolo_trt_ros.errors import InputError
+from yolo_trt_ros.core.errors import InputError
 
 log = logging.getLogger(__name__)
 MAX_TEXT_BYTES = 4 << 20

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, Pipe
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from yolo_trt_ros.errors import InputError, one_line
+from yolo_trt_ros.core.errors import InputError, one_line
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
@@ -71,7 +71,7 @@ def serve(descriptor: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     connection = Connection(descriptor)
     relay: Any = SimpleNamespace(put_nowait=lambda record: connection.send(("log", record)))
-    for name in ("yolo_trt_ros", "yolo_trt_ros.progress"):
+    for name in ("yolo_trt_ros", "yolo_trt_ros.system.progress"):
         logger = logging.getLogger(name)
         logger.addHandler(logging.handlers.QueueHandler(relay))
         logger.setLevel(logging.DEBUG)

@@ -1,0 +1,1 @@
+"""Plain values and errors. Nothing here imports the rest of the package."""
