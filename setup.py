@@ -22,7 +22,7 @@ setup(
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
     package_data={
         PACKAGE: ["py.typed"],
-        f"{PACKAGE}.bags": ["vision_msgs/*.msg"],
+        f"{PACKAGE}.io.bags": ["vision_msgs/*.msg"],
         f"{PACKAGE}.cuda": ["kernels/*.cu"],
         f"{PACKAGE}.models": ["coco.names"],
         f"{PACKAGE}.sample": ["shapes.onnx"],

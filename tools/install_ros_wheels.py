@@ -13,7 +13,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-MESSAGES = Path(__file__).parents[1] / "yolo_trt_ros/bags/vision_msgs"
+MESSAGES = Path(__file__).parents[1] / "yolo_trt_ros/io/bags/vision_msgs"
 PREFIX = Path(sys.prefix)
 JAZZY_PACKAGES = (
     "sensor-msgs diagnostic-msgs visualization-msgs std-srvs ament-cmake ament-package "

@@ -11,7 +11,7 @@ from mcap.reader import make_reader
 
 from support.bags import read_results, serialised, write_bag
 from support.scenes import assert_finds_scene
-from yolo_trt_ros.bags.message_types import typestore
+from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 

@@ -14,7 +14,7 @@ PICTURE = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)
 SCRIPT = """
 import sys
 sys.path[:0] = sys.argv[1:3]
-from yolo_trt_ros.sources.image_message import read_frame
+from yolo_trt_ros.io.image_message import read_frame
 for message in sys.argv[3:]:
     try:
         print(read_frame(bytes.fromhex(message))[1].bgr().ravel().tolist())

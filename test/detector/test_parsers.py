@@ -16,8 +16,8 @@ from yolo_trt_ros.convert.calibration_cache import CalibrationCache, parse_cache
 from yolo_trt_ros.convert.darknet_cfg import parse_cfg
 from yolo_trt_ros.convert.darknet_graph import DarknetGraph
 from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.models.description import Description
-from yolo_trt_ros.sources.image_message import read_frame
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 PICTURE = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)

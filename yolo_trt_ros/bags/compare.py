@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.bags.message_types import typestore
 from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.io.bags.message_types import typestore
+from yolo_trt_ros.io.bags.reader import Bag
+from yolo_trt_ros.io.image_message import read_frame, read_header
 from yolo_trt_ros.matching import Detections, Tolerances, compare
 from yolo_trt_ros.pipeline import MESSAGE_TYPES
-from yolo_trt_ros.sources.bag import Bag
-from yolo_trt_ros.sources.image_message import read_frame, read_header
 
 DETECTIONS = MESSAGE_TYPES["detections"]
 MAX_ANGLE_ERROR = 0.05

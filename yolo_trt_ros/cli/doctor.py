@@ -50,7 +50,7 @@ def _ros_package(module: str) -> str:
 
 
 def _cv_bridge() -> str:
-    if problem := require("yolo_trt_ros.sources.bridge", "this").cv_bridge_problem():
+    if problem := require("yolo_trt_ros.io.cv_bridge", "this").cv_bridge_problem():
         raise InputError(problem)
     return "works"
 

@@ -13,11 +13,11 @@ from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.detector import stream
+from yolo_trt_ros.io.picture_folder import PictureFolder
+from yolo_trt_ros.io.pictures import list_pictures
 from yolo_trt_ros.loading import BACKENDS
 from yolo_trt_ros.matching import Detections, Tolerances, compare
 from yolo_trt_ros.overlay import draw_overlay
-from yolo_trt_ros.picture_folder import PictureFolder
-from yolo_trt_ros.sources.pictures import list_pictures
 from yolo_trt_ros.system.files import write_atomically
 
 WORST_FRAMES = 5

@@ -25,11 +25,11 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.cpu.letterbox import input_tensor
 from yolo_trt_ros.interpret import interpret, probe_frame
+from yolo_trt_ros.io.pictures import sample_frames
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
-from yolo_trt_ros.sources.pictures import sample_frames
 
 log = logging.getLogger(__name__)
 MAX_CALIBRATION_PICTURES = 500

@@ -21,12 +21,12 @@ from vision_msgs.msg import Detection2DArray
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.io.image_message import read_frame, read_header
+from yolo_trt_ros.io.picture_folder import PictureFolder
+from yolo_trt_ros.io.pictures import Picture, list_pictures, load_picture
 from yolo_trt_ros.messages import images
-from yolo_trt_ros.picture_folder import PictureFolder
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
-from yolo_trt_ros.sources.image_message import read_frame, read_header
-from yolo_trt_ros.sources.pictures import Picture, list_pictures, load_picture
 
 MAX_PICTURES = 100
 RESEND_SECONDS = 5.0

@@ -9,9 +9,9 @@ from statistics import median
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from yolo_trt_ros.io.image_message import IMAGE_TYPES
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.qos import reliable_publisher
-from yolo_trt_ros.sources.image_message import IMAGE_TYPES
 
 log = logging.getLogger(__name__)
 SILENT_SECONDS = 3.0

@@ -13,7 +13,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
-from yolo_trt_ros.sources.image_message import IMAGE_TYPES
+from yolo_trt_ros.io.image_message import IMAGE_TYPES
 
 # The player's publishers exist during this delay, so discovery and the choice of QoS can settle.
 # Fast DDS often misses a newcomer until its next announcement, 3 s later.

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from yolo_trt_ros.bags.message_types import typestore
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.system.extras import require
 
 # Version 9 stores QoS as a YAML list, which Humble's reader refuses.

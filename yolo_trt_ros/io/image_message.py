@@ -8,8 +8,8 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, Frame, check_size, strided_rows
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.sources.bridge import convert_with_cv_bridge
-from yolo_trt_ros.sources.compressed import decode_message
+from yolo_trt_ros.io.compressed import decode_message
+from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 IMAGE_TYPES = frozenset((IMAGE, COMPRESSED_IMAGE))

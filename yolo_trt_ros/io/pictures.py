@@ -10,10 +10,10 @@ import cv2
 
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.io.bags.reader import is_bag, open_bag
+from yolo_trt_ros.io.compressed import decode_picture
+from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
 from yolo_trt_ros.models.preprocessing import place
-from yolo_trt_ros.sources.bag import is_bag, open_bag
-from yolo_trt_ros.sources.compressed import decode_picture
-from yolo_trt_ros.sources.image_message import COMPRESSED_IMAGE, read_frame
 from yolo_trt_ros.system.files import read_small
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
-from yolo_trt_ros.sources.bag_salvage import Record, salvage
-from yolo_trt_ros.sources.image_message import IMAGE_TYPES
+from yolo_trt_ros.io.bags.salvage import Record, salvage
+from yolo_trt_ros.io.image_message import IMAGE_TYPES
 from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)

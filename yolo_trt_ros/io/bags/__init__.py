@@ -1,0 +1,1 @@
+"""Reads and writes rosbag2, with no ROS installed."""

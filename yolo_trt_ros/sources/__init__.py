@@ -1,1 +1,0 @@
-"""Where frames come from: serialised ROS messages, bags, picture files and videos."""
