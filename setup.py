@@ -23,7 +23,7 @@ setup(
     package_data={
         PACKAGE: ["py.typed"],
         f"{PACKAGE}.io.bags": ["vision_msgs/*.msg"],
-        f"{PACKAGE}.cuda": ["kernels/*.cu"],
+        f"{PACKAGE}.runners.cuda": ["kernels/*.cu"],
         f"{PACKAGE}.models": ["coco.names"],
         f"{PACKAGE}.sample": ["shapes.onnx"],
     },

@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmark import latency, resources, through_ros, throughput
 from benchmark.measuring import Report
 from benchmark.workload import Workload
-from yolo_trt_ros.backends.gpu import the_gpu
-from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, version_text
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
+from yolo_trt_ros.gpu.context import the_gpu
 
 # The peers come last: Ultralytics changes the process's thread settings.
 PARTS = {

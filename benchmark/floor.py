@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from yolo_trt_ros.backends.engine_file import read_engine
-from yolo_trt_ros.backends.gpu import DeviceBuffer, PinnedBuffer, the_gpu
-from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
-from yolo_trt_ros.cuda.graph import capture
+from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.gpu.context import DeviceBuffer, PinnedBuffer, the_gpu
+from yolo_trt_ros.gpu.graph import capture
 
 
 class Floor:

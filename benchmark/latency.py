@@ -12,8 +12,8 @@ from benchmark.peer_samples import SamplesPipeline
 from benchmark.peer_ultralytics import UltralyticsPipeline
 from benchmark.workload import MAIN, MODELS, Workload
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.backends.gpu import in_context
 from yolo_trt_ros.cli.bench import measure
+from yolo_trt_ros.gpu.context import in_context
 
 
 @in_context

@@ -6,9 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from yolo_trt_ros.backends.engine_file import read_engine
-from yolo_trt_ros.backends.gpu import PinnedBuffer, the_gpu
-from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
+from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.gpu.context import PinnedBuffer, the_gpu
 
 
 def yolox_cells(size: int) -> np.ndarray:

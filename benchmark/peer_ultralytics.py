@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from benchmark.peer_samples import yolox_cells
-from yolo_trt_ros.backends.engine_file import read_engine
-from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, is_rtx
+from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, is_rtx
 
 
 def _offer_rtx_as_tensorrt() -> None:

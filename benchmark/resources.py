@@ -11,20 +11,20 @@ import numpy as np
 from benchmark.measuring import Report, medians_ms, one_frame
 from benchmark.workload import MAIN, Workload
 from yolo_trt_ros import Detector
-from yolo_trt_ros.backends.engine_file import read_engine
-from yolo_trt_ros.backends.gpu import in_context, the_gpu
-from yolo_trt_ros.backends.tensorrt import TensorRtNetwork, kernels_path
+from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork, kernels_path
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.cpu.letterbox import input_tensor
 from yolo_trt_ros.detector import loaded_of
+from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.messages import images
+from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.files import default_cache_dir
 
 LOAD_ONLY = """
 import pathlib, sys
-from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, new_contexts
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, new_contexts
 from yolo_trt_ros.system.files import read_cached
 trt = import_tensorrt()
 runtime = trt.Runtime(logger := trt.Logger())

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from yolo_trt_ros.backends.gpu_presence import has_nvidia_gpu
+from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 
 
 def pytest_configure(config):

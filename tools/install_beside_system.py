@@ -19,7 +19,7 @@ from unittest import mock
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
-from yolo_trt_ros.backends.gpu_presence import TEGRA_RELEASE, has_nvidia_gpu  # noqa: E402
+from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu  # noqa: E402
 
 
 def declared_requirements(extras: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.cpu.masks import pixel_bounds
+from yolo_trt_ros.runners.cpu.masks import pixel_bounds
 
 MIN_POINTS = 8
 MAX_POINTS = 4096

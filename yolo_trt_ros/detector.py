@@ -17,7 +17,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.loading import Loaded, load
 from yolo_trt_ros.models.selection import Selection, select
-from yolo_trt_ros.runner import Outcome, Runner
+from yolo_trt_ros.runners.runner import Outcome, Runner
 from yolo_trt_ros.settings import Settings
 
 log = logging.getLogger(__name__)

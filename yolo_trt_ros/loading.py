@@ -5,24 +5,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from yolo_trt_ros.backends.engine_file import EngineFile, read_engine
-from yolo_trt_ros.backends.gpu import the_gpu
-from yolo_trt_ros.backends.gpu_presence import has_nvidia_gpu
 from yolo_trt_ros.backends.litert import LiteRtNetwork, open_with_delegate
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-from yolo_trt_ros.backends.tensorrt import EngineLoadError, TensorRtNetwork
-from yolo_trt_ros.backends.tensorrt_log import load_plugins
-from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, version_text
+from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine
+from yolo_trt_ros.backends.tensorrt.log import load_plugins
+from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetwork
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.convert.engine_cache import cached_engine
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError, suggestion
-from yolo_trt_ros.cpu.runner import CpuRunner
-from yolo_trt_ros.cuda.runner import CudaRunner
-from yolo_trt_ros.interpret import interpret
+from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.runner import Runner
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
+from yolo_trt_ros.runners.cuda.runner import CudaRunner
+from yolo_trt_ros.runners.probe import interpret
+from yolo_trt_ros.runners.runner import Runner
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import default_cache_dir
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 
 
 @dataclass(frozen=True)

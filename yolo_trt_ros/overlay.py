@@ -9,7 +9,7 @@ import numpy as np
 
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.cpu.masks import pixel_bounds
+from yolo_trt_ros.runners.cpu.masks import pixel_bounds
 
 MASK_OPACITY = 0.45
 KEYPOINT_THRESHOLD = 0.5

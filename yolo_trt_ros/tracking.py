@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from yolo_trt_ros.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 from yolo_trt_ros.system.extras import require
 
 WEAK_THRESHOLD = 0.1

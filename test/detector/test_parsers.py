@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.bags import serialised
-from yolo_trt_ros.backends.engine_file import split_header
+from yolo_trt_ros.backends.tensorrt.engine_file import split_header
 from yolo_trt_ros.convert.calibration_cache import CalibrationCache, parse_cache
 from yolo_trt_ros.convert.darknet_cfg import parse_cfg
 from yolo_trt_ros.convert.darknet_graph import DarknetGraph

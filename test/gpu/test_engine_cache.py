@@ -69,7 +69,7 @@ def test_a_damaged_entry_is_made_again(builds, tmp_path, damaged):
 
 
 def test_an_entry_that_tensorrt_refuses_is_built_again(builds, tmp_path):
-    from yolo_trt_ros.backends.engine_file import new_engine, read_engine, write_engine
+    from yolo_trt_ros.backends.tensorrt.engine_file import new_engine, read_engine, write_engine
 
     builds(SAMPLE_MODEL, tmp_path)
     (path,) = tmp_path.glob("engines/*.engine")
@@ -126,11 +126,11 @@ def test_a_full_disk_leaves_nothing_half_written(tmp_path):
 
 
 def test_an_engine_that_disagrees_with_onnx_runtime_is_refused():
-    from yolo_trt_ros.backends.gpu import in_context
     from yolo_trt_ros.convert.builder import build_plan
     from yolo_trt_ros.convert.engine import check_plan
     from yolo_trt_ros.convert.options import BuildOptions
     from yolo_trt_ros.convert.precision import FloatGraph
+    from yolo_trt_ros.gpu.context import in_context
     from yolo_trt_ros.settings import Settings
 
     reference, wrong = FloatGraph(Settings().source(SAMPLE_MODEL)), onnx.load(SAMPLE_MODEL)

@@ -91,7 +91,7 @@ def test_case_14_an_ultralytics_header_gives_names_size_and_task(tmp_path):
 def test_one_graph_on_a_non_blocking_stream_and_the_same_result_every_time(engine):
     from cuda.bindings import driver
 
-    from yolo_trt_ros.backends.gpu import in_context
+    from yolo_trt_ros.gpu.context import in_context
 
     detector = Detector(engine)
     runner = loaded_of(detector).runner
@@ -118,7 +118,7 @@ mask = detector.detect([numpy.zeros((48, 64, 3), "uint8")])[0].instance_mask
 
 
 def test_no_allocation_after_the_first_frames(engine, monkeypatch):
-    from yolo_trt_ros.backends import gpu
+    from yolo_trt_ros.gpu import context as gpu
 
     detector = Detector(engine)
     held = detector.detect([SCENE.picture] * 8)

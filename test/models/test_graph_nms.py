@@ -11,8 +11,8 @@ from support import planted
 from support.graphs import engine_as_is, planted_model
 from support.reference import agreement, detect_photos
 from yolo_trt_ros import Detector
-from yolo_trt_ros.backends.tensorrt_log import tensorrt_logger
-from yolo_trt_ros.backends.tensorrt_versions import has_plugin, import_tensorrt, is_rtx
+from yolo_trt_ros.backends.tensorrt.log import tensorrt_logger
+from yolo_trt_ros.backends.tensorrt.versions import has_plugin, import_tensorrt, is_rtx
 from yolo_trt_ros.detector import loaded_of
 
 PICTURE = np.zeros((720, 1280, 3), np.uint8)
@@ -109,7 +109,7 @@ def test_an_output_that_tensorrt_allocates_runs_without_a_graph(tmp_path, monkey
     rows = np.pad(planted.v7_rows(), ((0, 5000), (0, 0)))
     engine = engine_as_is(planted_model(tmp_path / "v7.onnx", {"output": rows}))
     monkeypatch.setattr(
-        "yolo_trt_ros.backends.tensorrt._depends_on_data", lambda t: t.name == "output"
+        "yolo_trt_ros.backends.tensorrt.network._depends_on_data", lambda t: t.name == "output"
     )
     detector = Detector(engine)
     assert not any(slot.graphs for slot in loaded_of(detector).runner.slots)

@@ -15,7 +15,7 @@ PICTURE = moving_scene(1, 320, 240).picture
 # The real node around a slower model. It says when each frame was taken up.
 SLOWED = """
 import sys, time
-from yolo_trt_ros.cpu.runner import CpuRunner
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
 from yolo_trt_ros.ros.main import main
 
 submit = CpuRunner.submit

@@ -11,9 +11,9 @@ from unittest import mock
 import tensorrt_bindings as trt
 
 import yolo_trt_ros
-from yolo_trt_ros.backends import tensorrt_versions as versions
-from yolo_trt_ros.backends.tensorrt import _growing_output
-from yolo_trt_ros.backends.tensorrt_log import explain_load_failure, tensorrt_logger
+from yolo_trt_ros.backends.tensorrt import versions
+from yolo_trt_ros.backends.tensorrt.log import explain_load_failure, tensorrt_logger
+from yolo_trt_ros.backends.tensorrt.network import _growing_output
 
 PACKAGE = Path(yolo_trt_ros.__file__).parent
 FILES = [*PACKAGE.glob("backends/tensorrt*.py"), PACKAGE / "convert/builder.py"]

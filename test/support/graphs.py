@@ -134,10 +134,10 @@ def engine_as_is(graph_path, header=None):
     """An engine with the graph's own types, as trtexec would make it; optionally with a header."""
     import json
 
-    from yolo_trt_ros.backends.gpu import in_context
     from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
     from yolo_trt_ros.convert.builder import build_plan
     from yolo_trt_ros.convert.options import BuildOptions
+    from yolo_trt_ros.gpu.context import in_context
 
     graph = graph_path.read_bytes()
     network = OnnxRuntimeNetwork(graph)

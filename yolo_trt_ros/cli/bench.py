@@ -13,10 +13,10 @@ import numpy as np
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame, check_size
-from yolo_trt_ros.cuda.profile import stage_milliseconds
-from yolo_trt_ros.cuda.runner import CudaRunner
 from yolo_trt_ros.detector import Detector, loaded_of, selection_of, stream
 from yolo_trt_ros.io.pictures import list_pictures, load_picture
+from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
+from yolo_trt_ros.runners.cuda.runner import CudaRunner
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.files import write_atomically
 

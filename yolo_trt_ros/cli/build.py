@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from yolo_trt_ros.backends.engine_file import new_engine, read_record, write_engine
+from yolo_trt_ros.backends.tensorrt.engine_file import new_engine, read_record, write_engine
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.convert.engine_cache import summary
 from yolo_trt_ros.core.errors import InputError

@@ -16,7 +16,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.detector import Detector, stream
 from yolo_trt_ros.io.pictures import Picture, load_picture
 from yolo_trt_ros.loading import BACKENDS
-from yolo_trt_ros.runner import Outcome
+from yolo_trt_ros.runners.runner import Outcome
 from yolo_trt_ros.settings import Settings
 from yolo_trt_ros.system import progress
 

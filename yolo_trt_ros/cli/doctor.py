@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from yolo_trt_ros.backends.gpu_presence import TEGRA_RELEASE, has_nvidia_gpu
-from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, version_text
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu
 from yolo_trt_ros.system.extras import require
 
 FIRST_L4T_OF_JETPACK_6 = 36
@@ -56,13 +56,13 @@ def _cv_bridge() -> str:
 
 
 def _gpu() -> str:
-    gpu = require("yolo_trt_ros.backends.gpu", "this").the_gpu()
+    gpu = require("yolo_trt_ros.gpu.context", "this").the_gpu()
     memory = "shared" if gpu.integrated else "its own"
     return "{}, sm_{}{}, with {} memory".format(gpu.name, *gpu.compute_capability, memory)
 
 
 def _nvrtc() -> str:
-    _, *version = require("yolo_trt_ros.cuda.compiler", "this").load_nvrtc().nvrtcVersion()
+    _, *version = require("yolo_trt_ros.gpu.compiler", "this").load_nvrtc().nvrtcVersion()
     return "NVRTC {}.{}".format(*version)
 
 

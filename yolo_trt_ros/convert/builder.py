@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.backends import tensorrt_versions as versions
-from yolo_trt_ros.backends.tensorrt_log import take_errors, tensorrt_logger
+from yolo_trt_ros.backends.tensorrt import versions
+from yolo_trt_ros.backends.tensorrt.log import take_errors, tensorrt_logger
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from yolo_trt_ros.backends.engine_file import EngineFile, new_engine
-from yolo_trt_ros.backends.gpu import in_context, the_gpu
-from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
-from yolo_trt_ros.backends.tensorrt_log import load_plugins
-from yolo_trt_ros.backends.tensorrt_versions import (
+from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, new_engine
+from yolo_trt_ros.backends.tensorrt.log import load_plugins
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.backends.tensorrt.versions import (
     always_uses_tf32,
     has_plugin,
     import_tensorrt,
@@ -25,10 +24,11 @@ from yolo_trt_ros.convert.reading import side_files
 from yolo_trt_ros.convert.self_check import disagreement
 from yolo_trt_ros.convert.tf32 import with_rounded_weights
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.cuda.compiler import load_nvrtc
-from yolo_trt_ros.interpret import probe_frame
+from yolo_trt_ros.gpu.compiler import load_nvrtc
+from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.runners.probe import probe_frame
 from yolo_trt_ros.system.files import digest
 
 log = logging.getLogger(__name__)

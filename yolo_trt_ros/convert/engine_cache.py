@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from yolo_trt_ros.backends.engine_file import EngineFile, read_engine, write_engine
-from yolo_trt_ros.backends.gpu import the_gpu
-from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, version_text
+from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine, write_engine
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.system.child import POLL_SECONDS, ChildDied, call_in_child
 from yolo_trt_ros.system.extras import require

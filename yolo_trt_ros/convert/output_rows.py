@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from yolo_trt_ros.cpu.decode import Candidates, ImageOutputs, decode
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode
 
 Outputs = dict[str, np.ndarray]
 

@@ -23,13 +23,13 @@ from yolo_trt_ros.convert.plugin_tail import PluginTail, is_nms, split_at_plugin
 from yolo_trt_ros.convert.reading import read_graph
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.cpu.letterbox import input_tensor
-from yolo_trt_ros.interpret import interpret, probe_frame
 from yolo_trt_ros.io.pictures import sample_frames
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.runners.cpu.letterbox import input_tensor
+from yolo_trt_ros.runners.probe import interpret, probe_frame
 
 log = logging.getLogger(__name__)
 MAX_CALIBRATION_PICTURES = 500

@@ -9,14 +9,14 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Kept, Result
-from yolo_trt_ros.cpu.decode import Candidates, ImageOutputs, decode, finite
-from yolo_trt_ros.cpu.letterbox import letterbox
-from yolo_trt_ros.cpu.masks import PatchMasks, logit_patches
-from yolo_trt_ros.cpu.nms import greedy_nms, oriented_nms
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.runner import Finished, Outcome
+from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode, finite
+from yolo_trt_ros.runners.cpu.letterbox import letterbox
+from yolo_trt_ros.runners.cpu.masks import PatchMasks, logit_patches
+from yolo_trt_ros.runners.cpu.nms import greedy_nms, oriented_nms
+from yolo_trt_ros.runners.runner import Finished, Outcome
 
 
 class CpuRunner:

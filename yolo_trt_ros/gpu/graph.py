@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from yolo_trt_ros.backends.gpu import the_gpu
 from yolo_trt_ros.core.errors import DeviceError
+from yolo_trt_ros.gpu.context import the_gpu
 
 
 class Graph:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.backends.gpu import DeviceBuffer, Memory, PinnedBuffer, the_gpu
 from yolo_trt_ros.core.errors import FrameError, non_finite_output
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Kept, Result
-from yolo_trt_ros.cuda.device_masks import DeviceMasks
-from yolo_trt_ros.cuda.job import RECORD_EXTRAS, STRUCT_BYTES, describe_frame, record_floats
-from yolo_trt_ros.cuda.pinned_pool import PinnedPool
+from yolo_trt_ros.gpu.context import DeviceBuffer, Memory, PinnedBuffer, the_gpu
+from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.runner import Outcome
+from yolo_trt_ros.runners.cuda.device_masks import DeviceMasks
+from yolo_trt_ros.runners.cuda.job import RECORD_EXTRAS, STRUCT_BYTES, describe_frame, record_floats
+from yolo_trt_ros.runners.runner import Outcome
 
 # For each image of the batch. A caller that keeps more masks gets copies.
 MAX_LENT_LABELS = 3

@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Callable
 from functools import partial
 
-from yolo_trt_ros.backends.gpu import in_context, the_gpu
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.cuda.graph import capture
-from yolo_trt_ros.cuda.runner import CudaRunner
+from yolo_trt_ros.gpu.context import in_context, the_gpu
+from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.models.selection import Selection
+from yolo_trt_ros.runners.cuda.runner import CudaRunner
 
 REPEATS = 30
 

@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.backends.gpu import Memory, in_context, the_gpu
-from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.cuda.graph import capture
-from yolo_trt_ros.cuda.lane import Lane
-from yolo_trt_ros.cuda.pinned_pool import PinnedPool
-from yolo_trt_ros.cuda.slot import Slot
-from yolo_trt_ros.cuda.stages import Stages
+from yolo_trt_ros.gpu.context import Memory, in_context, the_gpu
+from yolo_trt_ros.gpu.graph import capture
+from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.runner import Finished
+from yolo_trt_ros.runners.cuda.lane import Lane
+from yolo_trt_ros.runners.cuda.slot import Slot
+from yolo_trt_ros.runners.cuda.stages import Stages
+from yolo_trt_ros.runners.runner import Finished
 
 log = logging.getLogger(__name__)
 # Waking from sleep costs tens of microseconds; spinning through a long wait costs a core.

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.backends.gpu import Memory, the_gpu
-from yolo_trt_ros.backends.tensorrt import TensorRtNetwork
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.cuda.graph import Graph
-from yolo_trt_ros.cuda.job import job_dtype
-from yolo_trt_ros.cuda.lane import Lane
-from yolo_trt_ros.cuda.pinned_pool import PinnedPool
-from yolo_trt_ros.cuda.program import MAX_VARIABLE_ROWS
-from yolo_trt_ros.cuda.stages import Stages
+from yolo_trt_ros.gpu.context import Memory, the_gpu
+from yolo_trt_ros.gpu.graph import Graph
+from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.runners.cuda.job import job_dtype
+from yolo_trt_ros.runners.cuda.lane import Lane
+from yolo_trt_ros.runners.cuda.program import MAX_VARIABLE_ROWS
+from yolo_trt_ros.runners.cuda.stages import Stages
 
 
 class Slot:

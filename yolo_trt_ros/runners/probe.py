@@ -8,13 +8,13 @@ import numpy as np
 
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.cpu.letterbox import input_tensor
 from yolo_trt_ros.models.clues import Clues
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import identify
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample.scene import moving_scene
 
 # For outputs that hold class indices, when nothing says how many there are. It keeps masks mono8.

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from yolo_trt_ros.cuda.job import RECORD_EXTRAS, job_declaration, record_floats
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Grid, Head
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.runners.cuda.job import RECORD_EXTRAS, job_declaration, record_floats
 
 KERNELS = Path(__file__).with_name("kernels")
 MAX_VARIABLE_ROWS = 32768

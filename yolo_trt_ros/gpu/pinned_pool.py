@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 
-from yolo_trt_ros.backends.gpu import PinnedBuffer, in_context
+from yolo_trt_ros.gpu.context import PinnedBuffer, in_context
 
 # What is still lent at exit may be in use to the last, so it is left for the system to free.
 atexit.register(warnings.filterwarnings, "ignore", "pagelocked_host_allocation in out-of-thread")

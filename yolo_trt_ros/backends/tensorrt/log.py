@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from yolo_trt_ros.backends.tensorrt_versions import import_tensorrt, version_text
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.core.errors import InputError, one_line
 
 log = logging.getLogger(__name__)

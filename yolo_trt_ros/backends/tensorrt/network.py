@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.backends.engine_file import EngineFile
-from yolo_trt_ros.backends.gpu import DeviceBuffer, Memory, in_context, the_gpu
-from yolo_trt_ros.backends.tensorrt_log import explain_load_failure, take_errors, tensorrt_logger
-from yolo_trt_ros.backends.tensorrt_versions import (
+from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile
+from yolo_trt_ros.backends.tensorrt.log import explain_load_failure, take_errors, tensorrt_logger
+from yolo_trt_ros.backends.tensorrt.versions import (
     import_tensorrt,
     is_rtx,
     new_contexts,
     shares_profiles,
 )
 from yolo_trt_ros.core.errors import DeviceError, InputError
+from yolo_trt_ros.gpu.context import DeviceBuffer, Memory, in_context, the_gpu
 from yolo_trt_ros.models.metadata import trained_size
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
 from yolo_trt_ros.system.files import default_cache_dir, digest, read_cached, write_cached

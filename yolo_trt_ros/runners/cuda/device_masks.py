@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.backends.gpu import in_context, the_gpu
-from yolo_trt_ros.cpu.masks import Patch, PatchMasks
+from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
+from yolo_trt_ros.runners.cpu.masks import Patch, PatchMasks
 
 
 class DeviceMasks:

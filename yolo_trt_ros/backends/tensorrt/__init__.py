@@ -1,0 +1,1 @@
+"""TensorRT: engine files, the network, and what differs between versions."""

@@ -1,0 +1,1 @@
+"""The GPU itself: its context, its memory, CUDA graphs and the kernel compiler."""

@@ -1,0 +1,1 @@
+"""Frames through a network: letterbox, decode, NMS and masks, on the CPU and in CUDA."""
