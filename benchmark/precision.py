@@ -16,10 +16,10 @@ from onnxruntime import quantization
 
 from benchmark.floor import Floor
 from benchmark.measuring import medians_ms
-from yolo_trt_ros.convert.builder import build_plan
-from yolo_trt_ros.convert.fp16 import to_fp16
+from yolo_trt_ros.convert.conversion import FloatGraph
 from yolo_trt_ros.convert.options import BuildOptions
-from yolo_trt_ros.convert.precision import FloatGraph
+from yolo_trt_ros.convert.precision.fp16 import to_fp16
+from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.settings import Settings
 

@@ -12,9 +12,9 @@ from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine
 from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetwork
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
-from yolo_trt_ros.convert.engine_cache import cached_engine
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.engines.cache import cached_engine
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.models.model import Model
@@ -100,7 +100,7 @@ def open_cpu_network(source: ModelSource, options: LoadOptions) -> Network:
     if source.kind == "tflite":
         return LiteRtNetwork(source.path, size, options.threads)
     require("onnx", "reading an ONNX or Darknet model")
-    from yolo_trt_ros.convert.plugin_tail import without_plugin
+    from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
     from yolo_trt_ros.convert.reading import read_graph
 
     graph = without_plugin(read_graph(source))

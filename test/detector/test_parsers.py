@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from support.bags import serialised
 from yolo_trt_ros.backends.tensorrt.engine_file import split_header
-from yolo_trt_ros.convert.calibration_cache import CalibrationCache, parse_cache
-from yolo_trt_ros.convert.darknet_cfg import parse_cfg
-from yolo_trt_ros.convert.darknet_graph import DarknetGraph
+from yolo_trt_ros.convert.darknet.cfg import parse_cfg
+from yolo_trt_ros.convert.darknet.graph import DarknetGraph
+from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache, parse_cache
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.models.description import Description

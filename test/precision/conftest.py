@@ -11,7 +11,7 @@ from yolo_trt_ros.sample.scene import moving_scene
 BUILD = """
 import sys
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-from yolo_trt_ros.convert.builder import build_plan
+from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.convert.options import BuildOptions
 
 graph = open(sys.argv[1], "rb").read()

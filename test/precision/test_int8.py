@@ -12,7 +12,7 @@ from support.bags import write_bag
 from support.darknet import resized_cfg, seeded_weights
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
-from yolo_trt_ros.convert.calibration_cache import read_cache
+from yolo_trt_ros.convert.precision.calibration_cache import read_cache
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

@@ -10,7 +10,7 @@ from support.bags import read_results, write_bag
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
-from yolo_trt_ros.convert.engine_cache import cache_key, summary
+from yolo_trt_ros.engines.cache import cache_key, summary
 from yolo_trt_ros.models.description import Description, read_description
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.sample import SAMPLE_MODEL

@@ -135,8 +135,8 @@ def engine_as_is(graph_path, header=None):
     import json
 
     from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-    from yolo_trt_ros.convert.builder import build_plan
     from yolo_trt_ros.convert.options import BuildOptions
+    from yolo_trt_ros.engines.builder import build_plan
     from yolo_trt_ros.gpu.context import in_context
 
     graph = graph_path.read_bytes()

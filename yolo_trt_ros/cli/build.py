@@ -6,8 +6,8 @@ from pathlib import Path
 
 from yolo_trt_ros.backends.tensorrt.engine_file import new_engine, read_record, write_engine
 from yolo_trt_ros.cli import common
-from yolo_trt_ros.convert.engine_cache import summary
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.loading import choose_backend, open_engine
 from yolo_trt_ros.models.description import parse_description
 from yolo_trt_ros.models.metadata import combined, embed

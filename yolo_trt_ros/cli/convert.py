@@ -3,10 +3,10 @@
 import argparse
 
 from yolo_trt_ros.cli import common
-from yolo_trt_ros.convert.calibration_cache import CalibrationCache
-from yolo_trt_ros.convert.graphs import add_metadata, metadata_of
-from yolo_trt_ros.convert.int8 import activation_scales
-from yolo_trt_ros.convert.precision import convert
+from yolo_trt_ros.convert.conversion import convert
+from yolo_trt_ros.convert.graph.editing import add_metadata, metadata_of
+from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
+from yolo_trt_ros.convert.precision.int8 import activation_scales
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.metadata import combined, embed
 from yolo_trt_ros.settings import Settings

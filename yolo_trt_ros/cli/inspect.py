@@ -5,8 +5,8 @@ from pathlib import Path
 
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.cli import common
-from yolo_trt_ros.convert.calibration_cache import looks_like_cache, read_cache
-from yolo_trt_ros.convert.engine_cache import summary
+from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
+from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.loading import choose_backend, interpret_source, open_cpu_network, open_engine
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.settings import Settings
@@ -45,7 +45,7 @@ def _show_model(network: Network, source: ModelSource) -> None:
 
 
 def _show_audit(source: ModelSource, arguments: argparse.Namespace) -> None:
-    graph = require("yolo_trt_ros.convert.precision", "the FP16 audit").FloatGraph(source)
+    graph = require("yolo_trt_ros.convert.conversion", "the FP16 audit").FloatGraph(source)
     frames = (
         graph.pictures(arguments.pictures, common.topic_of(arguments)) if arguments.pictures else []
     )

@@ -44,7 +44,7 @@ class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
         self._notes.append(("warning: " if is_warning else "") + record.getMessage())
-        if is_warning or sys.stderr.isatty() or record.name.endswith("engine_cache"):
+        if is_warning or sys.stderr.isatty() or record.name.endswith("engines.cache"):
             self.show()
 
     def show(self) -> None:

@@ -6,7 +6,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import load_external_data_for_model
 
-from yolo_trt_ros.convert.darknet_graph import darknet_to_onnx
+from yolo_trt_ros.convert.darknet.graph import darknet_to_onnx
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.source import ModelSource
 

@@ -13,9 +13,7 @@ from onnx import ModelProto, NodeProto
 from onnxruntime import quantization
 
 from yolo_trt_ros.backends.onnxruntime import open_session
-from yolo_trt_ros.convert.calibration_cache import CalibrationCache
-from yolo_trt_ros.convert.fp32 import name_nodes
-from yolo_trt_ros.convert.graphs import (
+from yolo_trt_ros.convert.graph.editing import (
     CONVOLUTIONS,
     Wiring,
     copied,
@@ -24,6 +22,8 @@ from yolo_trt_ros.convert.graphs import (
     replace_all,
     weights_of,
 )
+from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
+from yolo_trt_ros.convert.precision.fp32 import name_nodes
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.system import progress
 

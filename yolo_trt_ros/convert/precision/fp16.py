@@ -7,7 +7,13 @@ import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from yolo_trt_ros.convert.graphs import all_inputs, copied, keep_outputs, replace_all, weights_of
+from yolo_trt_ros.convert.graph.editing import (
+    all_inputs,
+    copied,
+    keep_outputs,
+    replace_all,
+    weights_of,
+)
 
 # Operators whose float inputs and outputs all share one type. Resize's scales are the exception.
 _HALF_OPERATORS = frozenset(

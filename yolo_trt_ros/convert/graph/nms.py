@@ -12,7 +12,7 @@ import onnx
 from onnx import ModelProto, NodeProto
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-from yolo_trt_ros.convert.graphs import Wiring, copied, keep_outputs, metadata_of, weights_of
+from yolo_trt_ros.convert.graph.editing import Wiring, copied, keep_outputs, metadata_of, weights_of
 from yolo_trt_ros.models.metadata import OWN_NMS_KEY, described_by, embed, literal
 
 log = logging.getLogger(__name__)

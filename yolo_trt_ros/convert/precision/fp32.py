@@ -3,7 +3,13 @@
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from yolo_trt_ros.convert.graphs import copied, keep_outputs, replace_all, subgraphs, weights_of
+from yolo_trt_ros.convert.graph.editing import (
+    copied,
+    keep_outputs,
+    replace_all,
+    subgraphs,
+    weights_of,
+)
 
 
 def is_quantised(model: ModelProto) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from yolo_trt_ros.convert.graphs import CONVOLUTIONS, copied
+from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, copied
 
 _HALF_STEP, _KEPT_BITS = np.uint32(0x1000), np.uint32(0xFFFFE000)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from yolo_trt_ros.convert.output_rows import Outputs, best_scores, box_sizes, every_row
+from yolo_trt_ros.convert.precision.output_rows import Outputs, best_scores, box_sizes, every_row
 from yolo_trt_ros.models.model import Model
 
 # Each limit is many times what FP16 costs a sound model.

@@ -10,16 +10,16 @@ import numpy as np
 from onnx import ModelProto
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-from yolo_trt_ros.convert import int8
-from yolo_trt_ros.convert.calibration_cache import looks_like_cache, read_cache
-from yolo_trt_ros.convert.fp16 import HALF_SUFFIX, to_fp16
-from yolo_trt_ros.convert.fp16_audit import Finding, audit_activations, audit_weights
-from yolo_trt_ros.convert.fp32 import is_quantised, to_fp32
-from yolo_trt_ros.convert.graph_nms import without_graph_nms
-from yolo_trt_ros.convert.graphs import CONVOLUTIONS, Wiring, add_metadata, keep_outputs
-from yolo_trt_ros.convert.int8_sensitivity import JUDGING_PICTURES, spare_sensitive_layers
+from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, add_metadata, keep_outputs
+from yolo_trt_ros.convert.graph.nms import without_graph_nms
+from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_plugin
 from yolo_trt_ros.convert.options import BuildOptions
-from yolo_trt_ros.convert.plugin_tail import PluginTail, is_nms, split_at_plugin
+from yolo_trt_ros.convert.precision import int8
+from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
+from yolo_trt_ros.convert.precision.fp16 import HALF_SUFFIX, to_fp16
+from yolo_trt_ros.convert.precision.fp16_audit import Finding, audit_activations, audit_weights
+from yolo_trt_ros.convert.precision.fp32 import is_quantised, to_fp32
+from yolo_trt_ros.convert.precision.int8_sensitivity import JUDGING_PICTURES, spare_sensitive_layers
 from yolo_trt_ros.convert.reading import read_graph
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame

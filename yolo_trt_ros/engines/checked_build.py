@@ -1,4 +1,4 @@
-"""Convert, build and check one engine. This runs in a child process; see engine_cache.py."""
+"""Convert, build and check one engine. This runs in a child process; see cache.py."""
 
 import logging
 from dataclasses import asdict
@@ -15,15 +15,15 @@ from yolo_trt_ros.backends.tensorrt.versions import (
     import_tensorrt,
     version_text,
 )
-from yolo_trt_ros.convert.builder import build_plan
-from yolo_trt_ros.convert.graphs import metadata_of
+from yolo_trt_ros.convert.conversion import Converted, FloatGraph, convert
+from yolo_trt_ros.convert.graph.editing import metadata_of
+from yolo_trt_ros.convert.graph.plugin_tail import is_nms
 from yolo_trt_ros.convert.options import BuildOptions
-from yolo_trt_ros.convert.plugin_tail import is_nms
-from yolo_trt_ros.convert.precision import Converted, FloatGraph, convert
+from yolo_trt_ros.convert.precision.tf32 import with_rounded_weights
 from yolo_trt_ros.convert.reading import side_files
-from yolo_trt_ros.convert.self_check import disagreement
-from yolo_trt_ros.convert.tf32 import with_rounded_weights
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.engines.builder import build_plan
+from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.gpu.compiler import load_nvrtc
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.source import ModelSource

@@ -8,8 +8,8 @@ import numpy as np
 from onnx import ModelProto
 
 from yolo_trt_ros.backends.onnxruntime import open_session
-from yolo_trt_ros.convert.int8 import quantised_layers, restricted_to
-from yolo_trt_ros.convert.output_rows import Outputs, best_scores, box_sizes, every_row
+from yolo_trt_ros.convert.precision.int8 import quantised_layers, restricted_to
+from yolo_trt_ros.convert.precision.output_rows import Outputs, best_scores, box_sizes, every_row
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.system import progress

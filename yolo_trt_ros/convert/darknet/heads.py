@@ -1,6 +1,6 @@
 """What a cfg's [yolo] sections say about decoding."""
 
-from yolo_trt_ros.convert.darknet_cfg import Section
+from yolo_trt_ros.convert.darknet.cfg import Section
 from yolo_trt_ros.models.description import Description
 
 

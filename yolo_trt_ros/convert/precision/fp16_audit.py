@@ -7,8 +7,8 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from yolo_trt_ros.backends.onnxruntime import open_session
-from yolo_trt_ros.convert.fp16 import data_inputs, half_candidates
-from yolo_trt_ros.convert.graphs import CONVOLUTIONS, Wiring, copied, replace_all, weights_of
+from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, copied, replace_all, weights_of
+from yolo_trt_ros.convert.precision.fp16 import data_inputs, half_candidates
 
 HALF_MAX = 65504.0
 # Other pictures excite a layer more than ours do.

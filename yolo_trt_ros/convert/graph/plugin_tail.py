@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from yolo_trt_ros.convert.graphs import (
+from yolo_trt_ros.convert.graph.editing import (
     add_metadata,
     all_inputs,
     copied,

@@ -57,7 +57,7 @@ def cache_key(source: ModelSource, options: BuildOptions, platform: str) -> str:
 
 
 def _make_engine(source: ModelSource, options: BuildOptions, *caches: Path) -> EngineFile:
-    module = require("yolo_trt_ros.convert.engine", "building an engine")
+    module = require("yolo_trt_ros.engines.checked_build", "building an engine")
     engine: EngineFile = module.make_engine(source, options, *caches)
     return engine
 

@@ -1,0 +1,1 @@
+"""Edits of an ONNX graph's structure."""
