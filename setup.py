@@ -52,7 +52,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"detector_node = {PACKAGE}.ros.main:main",
-            f"play_when_ready = {PACKAGE}.ros.play_when_ready:main",
+            f"play_when_ready = {PACKAGE}.ros.tools.play_when_ready:main",
             f"yolo_trt = {PACKAGE}.cli.main:main",
         ]
     },

@@ -15,9 +15,9 @@ from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork, kernels_path
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.detector import loaded_of
 from yolo_trt_ros.gpu.context import in_context, the_gpu
-from yolo_trt_ros.messages import images
+from yolo_trt_ros.inference.detector import loaded_of
+from yolo_trt_ros.perception.messages import images
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.files import default_cache_dir

@@ -17,8 +17,8 @@ from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithP
 from benchmark.rate_steps import step_at
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_header
-from yolo_trt_ros.messages import images
-from yolo_trt_ros.ros import rcl
+from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.ros.transport import rcl
 from yolo_trt_ros.system.allocator import keep_freed_memory
 
 

@@ -13,15 +13,15 @@ from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
 from benchmark.workload import BATCHES, MAIN, Workload
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.bags.replay import Replay
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.detector import loaded_of, selection_of, stream
 from yolo_trt_ros.gpu.context import in_context
+from yolo_trt_ros.inference.detector import loaded_of, selection_of, stream
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.writer import bag_writer
 from yolo_trt_ros.io.image_message import IMAGE
-from yolo_trt_ros.messages import images
-from yolo_trt_ros.pipeline import Pipeline
+from yolo_trt_ros.offline.replay import Replay
+from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.perception.pipeline import Pipeline
 from yolo_trt_ros.system.allocator import keep_freed_memory
 
 FRAMES = 320

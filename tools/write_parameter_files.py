@@ -4,7 +4,7 @@ import json
 import textwrap
 from pathlib import Path
 
-from yolo_trt_ros.ros.parameter_table import PARAMETERS
+from yolo_trt_ros.perception.parameters.table import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
@@ -16,7 +16,7 @@ EXAMPLES = {
 }
 INTRODUCTION = """# Parameters
 
-<!-- Written by tools/write_parameter_files.py from yolo_trt_ros/ros/parameter_table.py. -->
+<!-- Written by tools/write_parameter_files.py from yolo_trt_ros/perception/parameters/table.py. -->
 
 Copy [config/default.yaml](../config/default.yaml), edit it, and launch with `params_file:=FILE`.
 An unknown name is reported with the nearest known one. ROS cannot read an empty list from a file,

@@ -8,10 +8,10 @@ from yolo_trt_ros.system.installed_libraries import use_installed_libraries
 if TYPE_CHECKING:
     from yolo_trt_ros.core.frame import Frame
     from yolo_trt_ros.core.result import Result
-    from yolo_trt_ros.detector import Detector
+    from yolo_trt_ros.inference.detector import Detector
 
 __all__ = ["Detector", "Frame", "Result"]
-_MODULE_OF = {"Detector": "detector", "Frame": "core.frame", "Result": "core.result"}
+_MODULE_OF = {"Detector": "inference.detector", "Frame": "core.frame", "Result": "core.result"}
 
 use_installed_libraries()
 

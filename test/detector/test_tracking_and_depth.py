@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from yolo_trt_ros.depth import Intrinsics, locate_in_3d
-from yolo_trt_ros.pipeline import class_mask
+from yolo_trt_ros.perception.depth import Intrinsics, locate_in_3d
+from yolo_trt_ros.perception.pipeline import class_mask
+from yolo_trt_ros.perception.tracking import Tracker
 from yolo_trt_ros.sample.scene import Shape, render
-from yolo_trt_ros.tracking import Tracker
 
 CAMERA = Intrinsics(640, 480, 500.0, 500.0, 319.5, 239.5)
 

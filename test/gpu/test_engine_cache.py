@@ -131,7 +131,7 @@ def test_an_engine_that_disagrees_with_onnx_runtime_is_refused():
     from yolo_trt_ros.engines.builder import build_plan
     from yolo_trt_ros.engines.checked_build import check_plan
     from yolo_trt_ros.gpu.context import in_context
-    from yolo_trt_ros.settings import Settings
+    from yolo_trt_ros.inference.settings import Settings
 
     reference, wrong = FloatGraph(Settings().source(SAMPLE_MODEL)), onnx.load(SAMPLE_MODEL)
     kernel = [tensor for tensor in wrong.graph.initializer if len(tensor.dims) == 4][-8]

@@ -15,7 +15,7 @@ from support.graphs import engine_as_is, naive_fp16, with_io, without_metadata
 from support.reference import agreement, detect_photos
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
-from yolo_trt_ros.detector import loaded_of
+from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

@@ -8,8 +8,8 @@ import pytest
 from support.graphs import with_dynamic_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.detector import loaded_of, stream
 from yolo_trt_ros.gpu.context import PinnedBuffer
+from yolo_trt_ros.inference.detector import loaded_of, stream
 from yolo_trt_ros.runners.cuda.lane import Lane
 from yolo_trt_ros.runners.cuda.runner import MAX_PINNED_FRAME_BYTES
 from yolo_trt_ros.sample import SAMPLE_MODEL

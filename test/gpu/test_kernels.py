@@ -13,8 +13,8 @@ from support import planted
 from support.graphs import engine_as_is, planted_model
 from support.scenes import in_every_encoding
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.detector import loaded_of
 from yolo_trt_ros.gpu.context import in_context, the_gpu
+from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 
 pytestmark = pytest.mark.gpu

@@ -10,7 +10,7 @@ import pytest
 from support import planted
 from support.graphs import planted_model
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.detector import loaded_of
+from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample import SAMPLE_MODEL
 

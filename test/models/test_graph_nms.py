@@ -13,7 +13,7 @@ from support.reference import agreement, detect_photos
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.log import tensorrt_logger
 from yolo_trt_ros.backends.tensorrt.versions import has_plugin, import_tensorrt, is_rtx
-from yolo_trt_ros.detector import loaded_of
+from yolo_trt_ros.inference.detector import loaded_of
 
 PICTURE = np.zeros((720, 1280, 3), np.uint8)
 

@@ -7,7 +7,7 @@ from support import planted
 from support.graphs import engine_as_is, planted_model
 from support.planted import CASES, OBJECTS, expected_boxes
 from yolo_trt_ros import Detector
-from yolo_trt_ros.detector import loaded_of
+from yolo_trt_ros.inference.detector import loaded_of
 
 PICTURE = np.zeros((720, 1280, 3), np.uint8)
 
@@ -187,7 +187,7 @@ def test_selection(open_planted, options, labels):
 
 def test_weak_detections_reach_only_the_tracker(open_planted):
     from yolo_trt_ros.core.result import with_weak_detections
-    from yolo_trt_ros.detector import keep_weak_detections
+    from yolo_trt_ros.inference.detector import keep_weak_detections
 
     outputs = {
         "output0": planted.yolov8(extras=1),

@@ -132,7 +132,7 @@ def test_a_stalled_overlay_holds_no_detection_up(robot):
 
 
 def test_masks_and_overlays_are_not_made_while_nobody_subscribes(robot):
-    spy = "import sys, yolo_trt_ros.detector as d, yolo_trt_ros.ros.main as m, yolo_trt_ros.core.result as r\n"
+    spy = "import sys, yolo_trt_ros.inference.detector as d, yolo_trt_ros.ros.main as m, yolo_trt_ros.core.result as r\n"
     spy += "init = r.Result.__init__\n"
     spy += "r.Result.__init__ = lambda *a: print('masks', a[-1] is not None, flush=True) or init(*a)\nsys.exit(m.main())"
     robot.start(program=("-c", spy))

@@ -160,7 +160,7 @@ def test_the_player_starts_only_once_the_node_is_subscribed(robot, tmp_path):
     command = [
         sys.executable,
         "-m",
-        "yolo_trt_ros.ros.play_when_ready",
+        "yolo_trt_ros.ros.tools.play_when_ready",
         tmp_path,
         "--ros-args",
         "-r",
@@ -197,7 +197,7 @@ def test_the_player_starts_only_once_the_node_is_subscribed(robot, tmp_path):
 
 def test_the_demo_leaves_overlays(ros, tmp_path):
     done = subprocess.run(
-        [sys.executable, "-m", "yolo_trt_ros.ros.demo", "--out", tmp_path],
+        [sys.executable, "-m", "yolo_trt_ros.ros.tools.demo", "--out", tmp_path],
         capture_output=True,
         text=True,
     )

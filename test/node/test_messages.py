@@ -13,7 +13,7 @@ from vision_msgs.msg import Detection2DArray, LabelInfo
 from support.ros import boxes_of, image_message, labels_of, pixels_of
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_frame
-from yolo_trt_ros.messages import detections, images
+from yolo_trt_ros.perception.messages import detections, images
 
 TEXT = st.text(st.characters(min_codepoint=1, max_codepoint=0x2FF), max_size=12)
 

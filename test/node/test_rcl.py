@@ -11,7 +11,7 @@ from sensor_msgs.msg import Image
 
 from support.ros import image_message
 from yolo_trt_ros.io.image_message import read_frame
-from yolo_trt_ros.ros import rcl
+from yolo_trt_ros.ros.transport import rcl
 
 NOISE = np.random.default_rng(0).integers(0, 256, (720, 1280, 3), np.uint8)
 MESSAGES = [

@@ -12,8 +12,8 @@ from support.reference import agreement, detect_photos, expected_results
 from support.rescaled import rescaled
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
-from yolo_trt_ros.detector import loaded_of
 from yolo_trt_ros.engines.self_check import disagreement
+from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.probe import probe_frame
 from yolo_trt_ros.sample import SAMPLE_MODEL

@@ -7,8 +7,8 @@ from support.graphs import planted_model, with_io
 from support.planted import CASES, yolov8
 from yolo_trt_ros import Detector
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.detector import loaded_of
 from yolo_trt_ros.gpu.compiler import compile_cubin, load_nvrtc
+from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cuda.program import program_source
 from yolo_trt_ros.sample import SAMPLE_MODEL
 

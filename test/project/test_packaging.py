@@ -14,7 +14,7 @@ from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
 from yolo_trt_ros.cli.doctor import jetpack
 from yolo_trt_ros.models.description import read_description
-from yolo_trt_ros.ros.parameter_table import PARAMETERS
+from yolo_trt_ros.perception.parameters.table import PARAMETERS
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.extras import how_to_install
 

@@ -11,7 +11,7 @@ import yaml
 
 from yolo_trt_ros import Detector, Frame, Result
 from yolo_trt_ros.cli.main import VERBS
-from yolo_trt_ros.ros.parameter_table import PARAMETERS, START
+from yolo_trt_ros.perception.parameters.table import PARAMETERS, START
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

@@ -11,11 +11,11 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.engines.cache import cache_key, summary
+from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.description import Description, read_description
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
-from yolo_trt_ros.settings import Settings
 from yolo_trt_ros.system.files import digest
 
 STORED = Path(__file__).with_name("f7ba2d5")

@@ -103,7 +103,7 @@ def assert_kernels_agree_with_cpu_stages(detector, pictures):
     """Both around the same engine: for random networks, which amplify FP16's or TF32's rounding too much to
     be compared with another run-time."""
     from yolo_trt_ros.core.frame import Frame
-    from yolo_trt_ros.detector import loaded_of, selection_of
+    from yolo_trt_ros.inference.detector import loaded_of, selection_of
     from yolo_trt_ros.runners.cpu.runner import CpuRunner
 
     loaded, found, expected = loaded_of(detector), [], []

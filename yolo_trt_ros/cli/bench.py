@@ -13,7 +13,7 @@ import numpy as np
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame, check_size
-from yolo_trt_ros.detector import Detector, loaded_of, selection_of, stream
+from yolo_trt_ros.inference.detector import Detector, loaded_of, selection_of, stream
 from yolo_trt_ros.io.pictures import list_pictures, load_picture
 from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
 from yolo_trt_ros.runners.cuda.runner import CudaRunner

@@ -13,11 +13,11 @@ from tqdm import tqdm
 from yolo_trt_ros.convert.options import PRECISIONS
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.detector import Detector, stream
+from yolo_trt_ros.inference.detector import Detector, stream
+from yolo_trt_ros.inference.loaded_model import BACKENDS
+from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.io.pictures import Picture, load_picture
-from yolo_trt_ros.loading import BACKENDS
 from yolo_trt_ros.runners.runner import Outcome
-from yolo_trt_ros.settings import Settings
 from yolo_trt_ros.system import progress
 
 MODEL_HELP = ".onnx, .engine, .tflite, Darknet .cfg, hf://owner/repo/file or a YAML description"

@@ -2,11 +2,11 @@
 
 import argparse
 
-from yolo_trt_ros.bags.compare import BagComparison
-from yolo_trt_ros.bags.junit import junit_xml
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.cli.verify import add_tolerance_flags, tolerances_of
 from yolo_trt_ros.io.bags.reader import open_bag
+from yolo_trt_ros.offline.compare import BagComparison
+from yolo_trt_ros.offline.junit import junit_xml
 from yolo_trt_ros.system.files import write_atomically
 
 

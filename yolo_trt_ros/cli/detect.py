@@ -5,11 +5,11 @@ import json
 from collections import Counter
 
 from yolo_trt_ros.cli import common
-from yolo_trt_ros.coco import result_entries
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
-from yolo_trt_ros.overlay import draw_overlay
+from yolo_trt_ros.offline.coco import result_entries
+from yolo_trt_ros.perception.overlay import draw_overlay
 from yolo_trt_ros.system.files import write_atomically
 
 

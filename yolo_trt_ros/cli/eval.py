@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.cli import common
-from yolo_trt_ros.coco import Annotations, result_entries
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.io.pictures import list_pictures
+from yolo_trt_ros.offline.coco import Annotations, result_entries
 from yolo_trt_ros.system.files import write_atomically
 
 

@@ -7,9 +7,14 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
 from yolo_trt_ros.engines.cache import summary
-from yolo_trt_ros.loading import choose_backend, interpret_source, open_cpu_network, open_engine
+from yolo_trt_ros.inference.loaded_model import (
+    choose_backend,
+    interpret_source,
+    open_cpu_network,
+    open_engine,
+)
+from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.settings import Settings
 from yolo_trt_ros.system.extras import require
 
 

@@ -3,14 +3,14 @@
 import argparse
 import re
 
-from yolo_trt_ros.bags.replay import Replay
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.detector import keep_weak_detections
+from yolo_trt_ros.inference.detector import keep_weak_detections
 from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.bags.writer import refuse_existing
-from yolo_trt_ros.pipeline import Pipeline
-from yolo_trt_ros.tracking import WEAK_THRESHOLD, Tracker
+from yolo_trt_ros.offline.replay import Replay
+from yolo_trt_ros.perception.pipeline import Pipeline
+from yolo_trt_ros.perception.tracking import WEAK_THRESHOLD, Tracker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,12 +12,12 @@ from yolo_trt_ros.convert.options import PRECISIONS
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.detector import stream
+from yolo_trt_ros.inference.detector import stream
+from yolo_trt_ros.inference.loaded_model import BACKENDS
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
-from yolo_trt_ros.loading import BACKENDS
-from yolo_trt_ros.matching import Detections, Tolerances, compare
-from yolo_trt_ros.overlay import draw_overlay
+from yolo_trt_ros.offline.matching import Detections, Tolerances, compare
+from yolo_trt_ros.perception.overlay import draw_overlay
 from yolo_trt_ros.system.files import write_atomically
 
 WORST_FRAMES = 5

@@ -12,17 +12,17 @@ from vision_msgs.msg import Detection2DArray
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.messages import images
 from yolo_trt_ros.models.model import Model
-from yolo_trt_ros.overlay import draw_overlay
-from yolo_trt_ros.pipeline import Pipeline, Processed, topics_of
-from yolo_trt_ros.ros import rcl
+from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.perception.pipeline import Pipeline, Processed, topics_of
+from yolo_trt_ros.perception.tracking import Tracker
 from yolo_trt_ros.ros.inbox import Inbox
 from yolo_trt_ros.ros.painter import Painter
-from yolo_trt_ros.ros.qos import FollowingSubscription, reliable_publisher, resolved
 from yolo_trt_ros.ros.spatial import Spatial
 from yolo_trt_ros.ros.statistics import Statistics
-from yolo_trt_ros.tracking import Tracker
+from yolo_trt_ros.ros.transport import rcl
+from yolo_trt_ros.ros.transport.qos import FollowingSubscription, reliable_publisher, resolved
 
 INPUT_DEPTH, OUTPUT_DEPTH, OVERLAY_DEPTH = 5, 10, 2
 _TYPES = {

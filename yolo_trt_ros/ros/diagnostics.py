@@ -11,7 +11,7 @@ from rclpy.node import Node
 
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
 from yolo_trt_ros.ros.camera import Camera
-from yolo_trt_ros.ros.qos import reliable_publisher
+from yolo_trt_ros.ros.transport.qos import reliable_publisher
 
 log = logging.getLogger(__name__)
 SILENT_SECONDS = 3.0

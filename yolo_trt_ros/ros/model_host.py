@@ -9,11 +9,11 @@ from rclpy.node import Node
 from vision_msgs.msg import LabelInfo
 
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.detector import Detector, loaded_of
-from yolo_trt_ros.messages.detections import label_info
+from yolo_trt_ros.inference.detector import Detector, loaded_of
+from yolo_trt_ros.perception.messages.detections import label_info
 from yolo_trt_ros.ros.model_loader import ModelLoader
 from yolo_trt_ros.ros.parameters import selection_for
-from yolo_trt_ros.ros.qos import reliable_publisher
+from yolo_trt_ros.ros.transport.qos import reliable_publisher
 from yolo_trt_ros.ros.worker import Worker
 from yolo_trt_ros.system.allocator import return_freed_memory
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from yolo_trt_ros.detector import Detector
+from yolo_trt_ros.inference.detector import Detector
 from yolo_trt_ros.ros.parameters import RELOADING, detector_settings
 
 

@@ -12,7 +12,7 @@ from rclpy.parameter import Parameter
 
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.models.selection import Selection, select
-from yolo_trt_ros.ros.parameter_table import (
+from yolo_trt_ros.perception.parameters.table import (
     CAMERA_PARAMETERS,
     MAX_CAMERAS,
     PARAMETERS,
@@ -20,7 +20,7 @@ from yolo_trt_ros.ros.parameter_table import (
     START,
     Spec,
 )
-from yolo_trt_ros.tracking import WEAK_THRESHOLD
+from yolo_trt_ros.perception.tracking import WEAK_THRESHOLD
 
 log = logging.getLogger(__name__)
 # Launch files pass every argument under this prefix, as text. An empty one is unset, which lets

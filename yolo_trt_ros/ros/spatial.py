@@ -13,12 +13,12 @@ from vision_msgs.msg import Detection3D, Detection3DArray, ObjectHypothesisWithP
 from visualization_msgs.msg import Marker, MarkerArray
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.depth import Box3D, Intrinsics, locate_in_3d
 from yolo_trt_ros.io.image_message import read_depth, read_header
-from yolo_trt_ros.overlay import colour_of
-from yolo_trt_ros.pipeline import Processed
-from yolo_trt_ros.ros.qos import FollowingSubscription, reliable_publisher
+from yolo_trt_ros.perception.depth import Box3D, Intrinsics, locate_in_3d
+from yolo_trt_ros.perception.overlay import colour_of
+from yolo_trt_ros.perception.pipeline import Processed
 from yolo_trt_ros.ros.statistics import Statistics
+from yolo_trt_ros.ros.transport.qos import FollowingSubscription, reliable_publisher
 
 DEPTH_HISTORY = 30
 RESULT_HISTORY = 5

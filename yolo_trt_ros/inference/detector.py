@@ -15,10 +15,10 @@ import numpy as np
 from yolo_trt_ros.core.errors import DeviceError, FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result, truncation_warning
-from yolo_trt_ros.loading import Loaded, load
+from yolo_trt_ros.inference.loaded_model import Loaded, load
+from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.selection import Selection, select
 from yolo_trt_ros.runners.runner import Outcome, Runner
-from yolo_trt_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 Outcomes = Generator[Outcome, None, None]

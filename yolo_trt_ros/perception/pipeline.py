@@ -8,9 +8,9 @@ import numpy as np
 
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result, with_weak_detections
-from yolo_trt_ros.messages import detections, images
 from yolo_trt_ros.models.model import Model
-from yolo_trt_ros.tracking import Tracker
+from yolo_trt_ros.perception.messages import detections, images
+from yolo_trt_ros.perception.tracking import Tracker
 
 MAX_MONO8_CLASSES = 254
 MESSAGE_TYPES = {

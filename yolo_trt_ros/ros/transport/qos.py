@@ -12,8 +12,8 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.ros.parameters import given_parameters
-from yolo_trt_ros.ros.rcl import NewMemory, plain_memory
-from yolo_trt_ros.ros.receiver import NotForTheExecutor, Receiver
+from yolo_trt_ros.ros.transport.rcl import NewMemory, plain_memory
+from yolo_trt_ros.ros.transport.receiver import NotForTheExecutor, Receiver
 
 # Renamed between Humble and Jazzy.
 _EVENTS = importlib.import_module(

@@ -9,7 +9,7 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
-from yolo_trt_ros.ros import rcl
+from yolo_trt_ros.ros.transport import rcl
 
 _FOREVER = -1
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from yolo_trt_ros.convert.options import MAX_BATCH, PRECISIONS
 from yolo_trt_ros.core.errors import InputError, suggestion
-from yolo_trt_ros.loading import BACKENDS
-from yolo_trt_ros.settings import MAX_DETECTIONS_LIMIT
+from yolo_trt_ros.inference.loaded_model import BACKENDS
+from yolo_trt_ros.inference.settings import MAX_DETECTIONS_LIMIT
 
 START, LIVE, RELOAD = "at start", "live", "live, reloads the model"
 MAX_CAMERAS = 32

@@ -7,7 +7,7 @@ from typing import Any
 
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.loading import LoadOptions
+from yolo_trt_ros.inference.loaded_model import LoadOptions
 from yolo_trt_ros.models.description import Description, parse_description, read_description
 from yolo_trt_ros.models.names import class_names
 from yolo_trt_ros.models.source import ModelSource, locate

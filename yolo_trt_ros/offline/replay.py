@@ -14,15 +14,15 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.detector import Detector, loaded_of, stream
+from yolo_trt_ros.inference.detector import Detector, loaded_of, stream
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, Message
 from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
 from yolo_trt_ros.io.video import video_writer
-from yolo_trt_ros.messages.detections import label_info
-from yolo_trt_ros.overlay import draw_overlay
-from yolo_trt_ros.pipeline import MESSAGE_TYPES, Pipeline, topics_of
+from yolo_trt_ros.perception.messages.detections import label_info
+from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.perception.pipeline import MESSAGE_TYPES, Pipeline, topics_of
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.messages.cdr import Message
+from yolo_trt_ros.perception.messages.cdr import Message
 
 JPEG_QUALITY = 85
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.messages.cdr import Message, header_bytes, string
+from yolo_trt_ros.perception.messages.cdr import Message, header_bytes, string
 
 # The score; an identity pose with a zero covariance; then centre, theta and size.
 _HYPOTHESIS_AND_BOX = struct.Struct(f"<d{6 * 8}xd{36 * 8}x5d")

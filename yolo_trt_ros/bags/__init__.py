@@ -1,1 +1,0 @@
-"""Replaying and comparing bags, with no ROS installed."""

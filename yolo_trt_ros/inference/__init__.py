@@ -1,0 +1,1 @@
+"""Frames in, results out: the Detector, its settings, loading and the scheduler."""

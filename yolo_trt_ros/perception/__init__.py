@@ -1,0 +1,1 @@
+"""A camera's pipeline, from its images to its messages. Nothing here imports rclpy."""

@@ -1,0 +1,1 @@
+"""The parameters that the node and `replay` share."""

@@ -1,0 +1,1 @@
+"""Small ROS programs beside the node."""
