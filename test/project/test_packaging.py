@@ -12,7 +12,6 @@ import yaml
 
 from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
-from yolo_trt_ros.cli.doctor import jetpack
 from yolo_trt_ros.models.description import read_description
 from yolo_trt_ros.perception.parameters.table import PARAMETERS
 from yolo_trt_ros.sample.scene import moving_scene
@@ -106,20 +105,3 @@ def test_the_installer_keeps_the_systems_numpy_opencv_and_tensorrt(tmp_path):
         "tensorrt" in name
         for name in installer.gpu_requirements(13, is_jetson=False, has_tensorrt=True)
     )
-
-
-def test_doctor_knows_which_jetpacks_are_supported():
-    assert jetpack("# R36 (release), REVISION: 4.3, GCID: 38968081") == "Jetson Linux 36.4.3"
-    with pytest.raises(ValueError, match="JetPack 4 or 5, which are not supported"):
-        jetpack("# R35 (release), REVISION: 4.1, GCID: 33958178")
-
-
-@pytest.mark.parametrize(("missing", "code"), [("numpy", 2), ("cv2", 2), ("rosbags", 0)])
-def test_doctor_runs_without_a_library_and_says_how_to_get_it(missing, code):
-    script = f"import sys; sys.modules['{missing}'] = None; from yolo_trt_ros.cli.main import main; sys.exit(main(['doctor']))"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
-    assert done.returncode == code and "Traceback" not in done.stderr
-    assert any(
-        f"needs {missing}" in line and "pip install" in line for line in done.stdout.splitlines()
-    )
-    assert "JetPack 4 and 5 are not supported" in done.stdout

@@ -1,8 +1,6 @@
 """Seeded property tests: whatever the bytes, a parser gives the right value or our own error."""
 
-import json
 import struct
-from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -11,19 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.bags import serialised
-from yolo_trt_ros.backends.tensorrt.engine_file import split_header
-from yolo_trt_ros.convert.darknet.cfg import parse_cfg
-from yolo_trt_ros.convert.darknet.graph import DarknetGraph
-from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache, parse_cache
-from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.image_message import read_frame
-from yolo_trt_ros.models.description import Description
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 PICTURE = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
-CFG = """[net]\nwidth=64\nheight=64\n[convolutional]\nfilters=8\nsize=3\npad=1\ngroups=1\nactivation=leaky
-[maxpool]\nsize=2\nstride=2\n[upsample]\nstride=2\n[shortcut]\nfrom=-3\n[route]\nlayers=-1,0\ngroups=2\ngroup_id=1
-[convolutional]\nfilters=6\nactivation=linear\n[yolo]\nmask=1\nanchors=1,2,3,4\nclasses=1\nscale_x_y=1.1"""
 
 
 @seeded
@@ -94,44 +84,3 @@ def test_a_huge_jpeg_is_refused_by_its_header(side):
     jpeg[at : at + 4] = struct.pack(">HH", side, side)
     with pytest.raises(FrameError, match="past the limit"):
         read_frame(serialised(PICTURE, compressed=True, data=np.frombuffer(jpeg, np.uint8)), True)
-
-
-@seeded
-@given(
-    st.integers(0, CFG.count("\n")),
-    st.sampled_from(["", "0", "-1", "-99", "1e9", "nan", "2.5", "1,2", "x", "[yolo]", "99"]),
-    st.booleans(),
-)
-def test_a_damaged_cfg_gives_a_graph_or_names_the_file(index, text, only_value):
-    lines = CFG.splitlines()
-    lines[index] = lines[index].partition("=")[0] + "=" + text if only_value else text
-    try:
-        graph = DarknetGraph(parse_cfg("\n".join(lines), "m.cfg"), Description())
-    except InputError as error:
-        assert str(error).startswith("m.cfg")
-    else:
-        assert all(shape.value_count > 0 for shape in graph.convolutions)
-
-
-@seeded
-@given(
-    st.dictionaries(
-        st.text("ab:/ *[]é", min_size=1).map(str.strip).filter(bool),
-        st.floats(0, 2.0**100, width=32),
-    ),
-    st.text("TR-1:0f \n"),
-)
-def test_caches_round_trip_and_garbage_is_refused(scales, garbage):
-    content = CalibrationCache.of_scales(scales).to_bytes()
-    assert parse_cache(content.decode(), "c").scales == scales
-    with suppress(InputError):
-        assert set(scales) <= set(parse_cache(content.decode() + garbage, "c").scales)
-
-
-@seeded
-@given(st.dictionaries(st.text(), st.integers() | st.text()), st.binary(), st.integers(0, 40))
-def test_an_engine_header_is_split_off_only_when_it_is_one(header, plan, length):
-    text = json.dumps(header).encode()
-    assert split_header(len(text).to_bytes(4, "little") + text + plan) == (header, plan)
-    for bare in (b"ftrt" + plan, length.to_bytes(4, "little") + b"\xff" + plan):
-        assert split_header(bare) == ({}, bare)

@@ -151,7 +151,7 @@ def test_the_kernels_are_clean_under_compute_sanitizer(tmp_path, tool):
         f"--kernel-name=kne={name}"
         for name in ("sum_colours", "letterbox", "decode", "nms", "mask_logits", "paint_labels")
     ]
-    script = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r}); RACES = {tool == 'racecheck'}{EXERCISE}"
+    script = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); RACES = {tool == 'racecheck'}{EXERCISE}"
     command = [
         "compute-sanitizer",
         f"--tool={tool}",

@@ -11,7 +11,7 @@ import pytest
 
 from support.packages import side_installed
 
-SCRIPT = Path(__file__).parents[1] / "support/check_bindings.py"
+SCRIPT = Path(__file__).parents[2] / "support/check_bindings.py"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,17 @@
+"""The mask of class indices."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from yolo_trt_ros.perception.pipeline import class_mask
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(254, np.uint8), (255, np.uint16), (1203, np.uint16)])
+def test_the_class_mask_widens_past_254_classes(count, dtype):
+    result = SimpleNamespace(
+        class_ids=np.array([count - 1]), boxes=np.array([[1, 0, 2, 1.0]]), width=3, height=1
+    )
+    mask = class_mask(result, np.array([[0, 1, 0]], np.uint16), count)
+    assert (mask.dtype, mask.tolist()) == (dtype, [[0, count, 0]])
