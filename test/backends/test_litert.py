@@ -131,7 +131,7 @@ def test_names_come_from_the_appended_metadata(data, tmp_path, member, write):
 
 
 @pytest.mark.parametrize("point", ["load", "create", "build", "inference", "never"])
-def test_case_22_a_crashing_delegate_is_named_and_left_out(data, photos, tmp_path, caplog, point):
+def test_a_crashing_delegate_is_named_and_left_out(data, photos, tmp_path, caplog, point):
     (tmp_path / "delegate.c").write_text(DELEGATE)
     library, notes = tmp_path / "libtestDelegate.so", tmp_path / "notes"
     subprocess.run(

@@ -42,7 +42,7 @@ def test_results_stay_valid_after_later_calls_and_after_closing(backend):
         detector.detect([SCENE.picture])
 
 
-def test_case_5_an_empty_frame_gives_empty_arrays_and_a_zero_mask(backend):
+def test_an_empty_frame_gives_empty_arrays_and_a_zero_mask(backend):
     detector = Detector(SAMPLE_MODEL, backend)
     (result,) = detector.detect([render([]).picture])
     assert (result.boxes.shape, result.masks.shape, result.labels) == ((0, 4), (0, 480, 640), [])
@@ -51,14 +51,14 @@ def test_case_5_an_empty_frame_gives_empty_arrays_and_a_zero_mask(backend):
     assert detector.detect([SCENE.picture], masks=False)[0].instance_mask is None
 
 
-def test_case_8_a_mask_reaches_the_edge_that_its_object_touches(backend):
+def test_a_mask_reaches_the_edge_that_its_object_touches(backend):
     scene = render([Shape(1, (1190, 330), 90, (40, 200, 240))], 1242, 375)
     (result,) = Detector(SAMPLE_MODEL, backend).detect([scene.picture])
     assert_finds_scene(scene, result.class_ids, result.boxes, result.masks)
     assert (result.boxes[0] <= (1242, 375, 1242, 375)).all()
 
 
-def test_case_10_each_encoding_gives_the_detections_of_opencvs_conversion(backend):
+def test_each_encoding_gives_the_detections_of_opencvs_conversion(backend):
     detector = Detector(SAMPLE_MODEL, backend)
     for encoding, (pixels, converted) in in_every_encoding(SCENE.picture).items():
         found, expected = detector.detect([Frame(pixels, encoding), converted])

@@ -1,4 +1,4 @@
-"""Case 12, with Debian's cv_bridge, which is built for numpy 1."""
+"""Rare encodings, with Debian's cv_bridge, which is built for numpy 1."""
 
 import subprocess
 import sys
@@ -42,7 +42,7 @@ def test_rare_encodings_go_through_cv_bridge(tmp_path):
 
 
 @pytest.mark.skipif(np.__version__.startswith("1."), reason="the clash needs numpy 2")
-def test_case_12_beside_numpy_2_common_encodings_work_and_others_name_the_clash(tmp_path):
+def test_beside_numpy_2_common_encodings_work_and_others_name_the_clash(tmp_path):
     common, rare = convert(sys.executable, tmp_path)
     assert common == str(list(range(36)))
     assert "built for numpy 1" in rare and np.__version__ in rare

@@ -32,7 +32,7 @@ def on_cpu(model, **options):
         ("data.yaml", "names:\n  1: no\n  0: traffic light\n  2: Tür\n".encode()),
     ],
 )
-def test_case_9_labels_files_as_people_save_them(tmp_path, name, content):
+def test_labels_files_as_people_save_them(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     assert on_cpu(SAMPLE_MODEL, labels=tmp_path / name).class_names == NAMES
 
@@ -46,7 +46,7 @@ def test_case_9_labels_files_as_people_save_them(tmp_path, name, content):
         (b"\n", "empty"),
     ],
 )
-def test_case_9_a_wrong_labels_file_is_explained(tmp_path, content, message):
+def test_a_wrong_labels_file_is_explained(tmp_path, content, message):
     (tmp_path / "names.txt").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         on_cpu(SAMPLE_MODEL, labels=tmp_path / "names.txt")
@@ -115,7 +115,7 @@ def test_an_angle_is_not_taken_for_a_class(tmp_path):
         on_cpu(planted_model(tmp_path / "m.onnx", {"output0": rows}))
 
 
-def test_case_11_and_the_preprocessing_of_each_family(tmp_path):
+def test_the_preprocessing_of_each_family(tmp_path):
     picture = np.random.default_rng(0).integers(0, 256, (3, 5, 3), np.uint8)
     padded = np.pad(picture.reshape(3, 15), ((0, 0), (0, 1)), constant_values=255).tobytes()
     small, path = (

@@ -38,7 +38,7 @@ def test_each_layout_gives_the_planted_objects(open_planted, name, dtype):
     )
 
 
-def test_case_6_a_letterboxed_centre_maps_back(open_planted):
+def test_a_letterboxed_centre_maps_back(open_planted):
     box = open_planted({"output0": planted.yolov8()}).detect([PICTURE])[0].boxes[0]
     assert ((box[:2] + box[2:]) / 2).tolist() == [320, 180]
 
@@ -47,7 +47,7 @@ def test_case_6_a_letterboxed_centre_maps_back(open_planted):
 @pytest.mark.parametrize(
     ("classes", "size"), [(1, (416, 416)), (3, (1280, 1280)), (2, (640, 384)), (300, (96, 64))]
 )
-def test_case_7_nothing_assumes_80_classes_or_8400_rows(open_planted, family, classes, size):
+def test_nothing_assumes_80_classes_or_8400_rows(open_planted, family, classes, size):
     options = {"objects": [(50, 40, 20, 30, 0.8, classes - 1)], "classes": classes, "size": size}
     rows = (
         planted.yolov8(**options)

@@ -117,9 +117,7 @@ def test_pose_without_metadata_is_not_taken_for_52_classes(data, tmp_path):
     assert Detector(bare, "onnxruntime", description=description).class_names == ("0",)
 
 
-def test_case_8_masks_at_the_edge_of_a_wide_image_are_neither_shifted_nor_cut(
-    data, photos, backend
-):
+def test_masks_at_the_edge_of_a_wide_image_are_neither_shifted_nor_cut(data, photos, backend):
     path = data / "models/yolov8n-seg.onnx"
     session, detector = onnxruntime.InferenceSession(str(path)), Detector(path, backend, "fp32")
     ious, edge_pixels = [], np.zeros(2)

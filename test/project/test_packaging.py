@@ -69,7 +69,7 @@ def test_the_default_file_and_the_manual_follow_the_table():
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/*.yaml")), ids=lambda path: path.name)
-def test_case_24_parameter_files_use_the_wildcard_and_no_empty_list(path):
+def test_parameter_files_use_the_wildcard_and_no_empty_list(path):
     ((node, content),) = yaml.safe_load(path.read_text()).items()
     values = content["ros__parameters"]
     assert node == "/**" and [] not in values.values()

@@ -33,7 +33,7 @@ def input_reliability(robot):
     return [reader.qos_profile.reliability for reader in readers]
 
 
-def test_case_1_the_subscription_follows_its_publishers(robot):
+def test_the_subscription_follows_its_publishers(robot):
     robot.start()
     reliable, detections = robot.camera(), robot.listen()
     robot.ask(reliable, image_message(PICTURE, stamp=1), detections)
@@ -60,7 +60,7 @@ def test_the_standard_qos_overrides_win(robot):
     assert writer.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
 
 
-def test_case_2_no_1080p_frame_of_a_reliable_publisher_is_lost(robot):
+def test_no_1080p_frame_of_a_reliable_publisher_is_lost(robot):
     robot.start(queue="all")
     camera, detections = robot.camera(depth=40), robot.listen()
     picture = moving_scene(0, 1920, 1080).picture
@@ -72,7 +72,7 @@ def test_case_2_no_1080p_frame_of_a_reliable_publisher_is_lost(robot):
     assert [seconds(message) for message in detections[-30:]] == list(range(30))
 
 
-def test_case_3_a_fast_camera_and_a_slow_model_use_the_newest_frame(robot):
+def test_a_fast_camera_and_a_slow_model_use_the_newest_frame(robot):
     robot.start(program=("-c", SLOWED), backend="onnxruntime")
     camera, detections = robot.camera(), robot.listen()
     robot.ask(camera, image_message(PICTURE), detections)

@@ -95,7 +95,7 @@ def launch(robot, installed, file, **arguments):
 
 
 @needs_launch
-def test_case_24_arguments_apply_and_unset_ones_leave_the_file_alone(robot, installed, tmp_path):
+def test_arguments_apply_and_unset_ones_leave_the_file_alone(robot, installed, tmp_path):
     values = f"model: {SAMPLE_MODEL}, topic: from_file, score_threshold: 0.4, iou_threshold: 0.3, use_sim_time: true"
     (tmp_path / "my params.yaml").write_text(
         f"{robot.namespace}/front:\n  ros__parameters: {{{values}}}\n"

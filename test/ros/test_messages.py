@@ -45,7 +45,7 @@ def test_strings_of_any_length_keep_the_fields_aligned(frame_id, names):
     assert found.frame_id == frame_id.encode() and (frame.bgr() == pixels).all()
 
 
-def test_case_16_a_1080p_image_goes_into_a_message_with_no_work_for_each_byte():
+def test_a_1080p_image_goes_into_a_message_with_no_work_for_each_byte():
     """Counted in lines of Python, not timed; benchmark/ has the time."""
     for pixels, encoding in (
         (np.full((1080, 1920), 300, np.uint16), None),

@@ -32,7 +32,7 @@ def abc_model(tmp_path):
     )
 
 
-def test_case_17_thresholds_and_classes_change_live(robot, abc_model):
+def test_thresholds_and_classes_change_live(robot, abc_model):
     robot.start(model=abc_model)
     camera, detections = robot.camera(), robot.listen()
     steps = [
@@ -60,7 +60,7 @@ def test_case_17_thresholds_and_classes_change_live(robot, abc_model):
 
 
 @pytest.mark.parametrize("classes", [[0, 2], ["ball", "cone"]])
-def test_case_24_name_home_folder_and_classes(robot, monkeypatch, classes):
+def test_the_name_a_remapping_the_home_folder_and_classes_apply(robot, monkeypatch, classes):
     monkeypatch.setenv("HOME", str(robot.folder))
     (robot.folder / "m.onnx").symlink_to(SAMPLE_MODEL)
     robot.start(
@@ -256,7 +256,7 @@ def test_non_finite_outputs_are_never_published(robot, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_case_13_a_signal_under_load_gives_exit_code_0(robot, number):
+def test_a_signal_under_load_gives_exit_code_0(robot, number):
     robot.start()
     camera, message = robot.camera(), image_message(PICTURE)
     overlays = robot.listen("yolo/overlay", Image)

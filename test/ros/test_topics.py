@@ -57,7 +57,7 @@ def test_photos_come_back_as_the_frameworks_detections_and_masks(robot, data, ph
     assert same / covered >= 0.95
 
 
-def test_cases_4_and_5_every_output_carries_the_header_also_when_empty(robot):
+def test_every_output_carries_the_header_also_when_empty(robot):
     robot.start()
     camera = robot.camera()
     inboxes = [
@@ -88,7 +88,7 @@ def test_cases_4_and_5_every_output_carries_the_header_also_when_empty(robot):
     assert pixels_of(instances).shape == (480, 640) and not pixels_of(instances).any()
 
 
-def test_case_9_label_info_is_latched_and_reads_a_windows_labels_file(robot, tmp_path):
+def test_label_info_is_latched_and_reads_a_windows_labels_file(robot, tmp_path):
     (tmp_path / "names.txt").write_bytes(
         "tennis ball\r\nKiste\r\ntraffic cône\r\n\r\n".encode("utf-8-sig")
     )
@@ -104,7 +104,7 @@ def test_case_9_label_info_is_latched_and_reads_a_windows_labels_file(robot, tmp
     assert info.threshold == 0.5
 
 
-def test_cases_10_and_11_encodings_steps_and_sizes_may_change_in_mid_stream(robot):
+def test_encodings_steps_and_sizes_may_change_in_mid_stream(robot):
     robot.start()
     camera, inboxes = robot.camera(), (robot.listen(), robot.listen("yolo/overlay", Image))
     for index, (encoding, (pixels, converted)) in enumerate(
@@ -123,7 +123,7 @@ def test_cases_10_and_11_encodings_steps_and_sizes_may_change_in_mid_stream(robo
     assert len(tight.detections) == 3 and (boxes_of(tight) == boxes_of(loose)).all()
 
 
-def test_case_6_and_a_model_without_masks_does_not_advertise_them(robot, tmp_path):
+def test_a_centre_maps_back_and_a_model_without_masks_does_not_advertise_them(robot, tmp_path):
     robot.start(model=str(planted_model(tmp_path / "m.onnx", {"output0": planted.yolov8()})))
     detections = robot.ask(
         robot.camera(), image_message(np.zeros((720, 1280, 3), np.uint8)), robot.listen()
@@ -184,7 +184,7 @@ def test_an_oriented_box_has_its_theta(robot, tmp_path):
     )
 
 
-def test_case_18_two_cameras_one_of_them_only_compressed_and_one_dead(robot):
+def test_two_cameras_one_of_them_only_compressed_and_one_dead(robot):
     robot.start(
         cameras=["front", "rear", "dead"], front={"topic": "a/image"}, rear={"topic": "b/image"}
     )

@@ -1,4 +1,4 @@
-"""Case 15: each TensorRT name and signature that we use, against the versions that we cannot run."""
+"""Each TensorRT name and signature that we use, against the versions that we cannot run."""
 
 import json
 import os

@@ -61,9 +61,7 @@ def test_mixed_io_engines_agree_with_the_cpu_path(
     assert outcome.share >= 0.98 and outcome.mean_mask_iou >= 0.97
 
 
-def test_case_19_a_half_export_of_yolov5_seg_gives_the_fp32_engines_detections(
-    data, photos, tmp_path
-):
+def test_a_half_export_of_yolov5_seg_gives_the_fp32_engines_detections(data, photos, tmp_path):
     source = data / "models/yolov5n-seg.onnx"
     half = Detector(engine_as_is(naive_fp16(source, tmp_path / "half.onnx")))
     assert {tensor.dtype.name for tensor in loaded_of(half).model.outputs.values()} == {"float16"}
@@ -73,7 +71,7 @@ def test_case_19_a_half_export_of_yolov5_seg_gives_the_fp32_engines_detections(
     assert outcome.share >= 0.95 and outcome.mean_mask_iou >= 0.95
 
 
-def test_case_14_an_ultralytics_header_gives_names_size_and_task(tmp_path):
+def test_an_ultralytics_header_gives_names_size_and_task(tmp_path):
     header = {
         "task": "segment",
         "imgsz": [192, 256],
@@ -128,7 +126,7 @@ def test_no_allocation_after_the_first_frames(engine, monkeypatch):
     assert len(held) == 48
 
 
-def test_case_13_threads_share_a_detector_and_others_load_meanwhile(engine):
+def test_threads_share_a_detector_and_others_load_meanwhile(engine):
     detector = Detector(engine)
 
     def work(index):
@@ -161,7 +159,7 @@ for _ in range(40):
 """
 
 
-def test_case_13_ctrl_c_in_mid_frame_leaves_it_usable_and_exits_cleanly(engine):
+def test_ctrl_c_in_mid_frame_leaves_it_usable_and_exits_cleanly(engine):
     with subprocess.Popen(
         [sys.executable, "-c", INTERRUPTED, engine], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:

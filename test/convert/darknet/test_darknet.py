@@ -86,7 +86,7 @@ def assert_agrees_with_opencv(cfg, size, backend="onnxruntime", precision="fp32"
 
 @pytest.mark.parametrize(("backend", "precision"), RUNS)
 @pytest.mark.parametrize("name", CFGS)
-def test_case_21_each_cfg_gives_opencvs_boxes(data, tmp_path, name, backend, precision):
+def test_each_cfg_gives_opencvs_boxes(data, tmp_path, name, backend, precision):
     text = resized_cfg((data / f"darknet/{name}.cfg").read_text(), 192, 128)
     cfg = write_model(tmp_path, text)
     assert_agrees_with_opencv(cfg, (192, 128), backend, precision)
@@ -94,7 +94,7 @@ def test_case_21_each_cfg_gives_opencvs_boxes(data, tmp_path, name, backend, pre
 
 
 @pytest.mark.parametrize(("backend", "precision"), RUNS)
-def test_case_21_four_heads(tmp_path, backend, precision):
+def test_a_cfg_with_four_heads_gives_opencvs_boxes(tmp_path, backend, precision):
     assert_agrees_with_opencv(write_model(tmp_path, FOUR_HEADS), (192, 128), backend, precision)
 
 

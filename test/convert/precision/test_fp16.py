@@ -43,7 +43,7 @@ def assert_works(detector):
 @pytest.mark.parametrize(
     ("precision", "expected"), [("fp32", TensorProto.FLOAT), ("fp16", TensorProto.FLOAT16)]
 )
-def test_case_20_the_graph_has_the_precision_asked_for(
+def test_the_graph_has_the_precision_asked_for(
     cli, tmp_path, assert_builds, source_is_half, precision, expected
 ):
     source = naive_fp16(SAMPLE_MODEL, tmp_path / "half.onnx") if source_is_half else SAMPLE_MODEL
@@ -67,7 +67,7 @@ def test_case_20_the_graph_has_the_precision_asked_for(
         (1e-9, "become 0): harmless", False),
     ],
 )
-def test_case_20_one_extreme_weight_is_named_and_kept_where_it_matters(
+def test_one_extreme_weight_is_named_and_kept_where_it_matters(
     cli, tmp_path, weight, verdict, kept
 ):
     model = onnx.load(SAMPLE_MODEL)

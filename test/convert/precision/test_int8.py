@@ -103,14 +103,14 @@ def test_int8_without_calibration_says_what_to_give(cli, tmp_path):
 
 
 @pytest.mark.parametrize("name", CACHES)
-def test_case_23_real_caches_are_read_whole_and_written_back_byte_for_byte(data, name):
+def test_real_caches_are_read_whole_and_written_back_byte_for_byte(data, name):
     path = data / f"calibration-caches/{name}.cache"
     cache = read_cache(path)
     assert cache.to_bytes() == path.read_bytes()
     assert len(cache.entries) == len(path.read_text().splitlines()) - 1
 
 
-def test_case_23_colons_spaces_and_dead_tensors(cli, tmp_path):
+def test_colons_spaces_and_dead_tensors(cli, tmp_path):
     text = "TRT-7203-EntropyCalibration2\nbox/sub_1:0: 3c000000\n(Unnamed Layer* 1) [Shuffle]_output: 3f800000\nfaint: 2b8cbccc\nzero: 0\n"
     for content in (text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig")):
         (tmp_path / "calib.bin").write_bytes(content)
