@@ -45,11 +45,11 @@ def _as_received(detector: Detector, picture: np.ndarray) -> Frame:
 def _engine_and_kernels(detector: Detector, frames: list[Frame]) -> None:
     """The frames' CUDA graph, over and over, with no copy and no host work."""
     runner = loaded_of(detector).runner
-    ticket = runner.submit(frames, selection_of(detector), True)
+    submission = runner.submit(frames, selection_of(detector), True)
     for _ in range(FRAMES // len(frames) - 1):
-        ticket.slot.graphs[len(frames)].launch()
+        submission.slot.graphs[len(frames)].launch()
     runner.network.stream.synchronize()
-    runner.collect(ticket)
+    runner.collect(submission)
 
 
 @in_context

@@ -9,9 +9,9 @@ from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, r
 from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.inference.loaded_model import (
     choose_backend,
-    interpret_source,
     open_cpu_network,
     open_engine,
+    probe_source,
 )
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.source import ModelSource
@@ -41,7 +41,7 @@ def _show_model(network: Network, source: ModelSource) -> None:
     print(f"input     {network.input}")
     for tensor in network.outputs.values():
         print(f"output    {tensor}")
-    model = interpret_source(network, source)
+    model = probe_source(network, source)
     more = f", ... ({len(model.names)} in all)" if len(model.names) > 8 else ""
     print(f"layout    {model.layout}")
     print(f"evidence  {model.layout.evidence}")

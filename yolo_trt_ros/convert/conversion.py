@@ -29,7 +29,7 @@ from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
-from yolo_trt_ros.runners.probe import interpret, probe_frame
+from yolo_trt_ros.runners.probe import probe_frame, probe_model
 
 log = logging.getLogger(__name__)
 MAX_CALIBRATION_PICTURES = 500
@@ -47,7 +47,7 @@ class FloatGraph:
         self.network = OnnxRuntimeNetwork(self.body.SerializeToString(), said.input_size)
         self.model: Model | None = None
         if tail is None or is_nms(tail.plugin):
-            self.model = interpret(self.network, said)
+            self.model = probe_model(self.network, said)
             self.preprocessing = self.model.preprocessing
         else:
             said = combined(said, self.network.metadata)

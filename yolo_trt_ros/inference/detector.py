@@ -78,25 +78,25 @@ class Detector:
     def _stream(self, frames: Iterable[Frame | np.ndarray], masks: bool) -> Outcomes:
         """Outcomes in order, with as many frames under way as the runner takes."""
         runner, remaining = self._loaded.runner, iter(frames)
-        tickets: deque[Any] = deque()
+        submissions: deque[Any] = deque()
         with self._lock:
             if not self._finalizer.alive:
                 raise InputError("this Detector is closed; make a new one")
             try:
                 while given := list(islice(remaining, runner.batch)):
                     batch = [each if isinstance(each, Frame) else Frame(each) for each in given]
-                    tickets.append(runner.submit(batch, self._selection, masks))
-                    if len(tickets) == runner.depth:
-                        yield from self._collect(tickets.popleft())
-                while tickets:
-                    yield from self._collect(tickets.popleft())
+                    submissions.append(runner.submit(batch, self._selection, masks))
+                    if len(submissions) == runner.depth:
+                        yield from self._collect(submissions.popleft())
+                while submissions:
+                    yield from self._collect(submissions.popleft())
             except BaseException:
                 if self._finalizer.alive:
                     runner.abandon()
                 raise
 
-    def _collect(self, ticket: Any) -> list[Outcome]:
-        outcomes = self._loaded.runner.collect(ticket).outcomes
+    def _collect(self, submission: Any) -> list[Outcome]:
+        outcomes = self._loaded.runner.collect(submission).outcomes
         for outcome in outcomes:
             if isinstance(outcome, Result) and outcome.truncated and not self._reported_limit:
                 self._reported_limit = True

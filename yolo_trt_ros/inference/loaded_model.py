@@ -21,7 +21,7 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 from yolo_trt_ros.runners.cuda.runner import CudaRunner
-from yolo_trt_ros.runners.probe import interpret
+from yolo_trt_ros.runners.probe import probe_model
 from yolo_trt_ros.runners.runner import Runner
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import default_cache_dir
@@ -141,9 +141,9 @@ def _rebuild_advice(file: EngineFile) -> str:
     )
 
 
-def interpret_source(network: Network, source: ModelSource) -> Model:
+def probe_source(network: Network, source: ModelSource) -> Model:
     try:
-        return interpret(network, source.description)
+        return probe_model(network, source.description)
     except InputError as error:
         raise InputError(f"{source.path}: {error}") from error
 
@@ -155,7 +155,7 @@ def load(source: ModelSource, options: LoadOptions) -> Loaded:
     if backend == "tensorrt":
         engine, file = open_engine(source, options)
         try:
-            model = interpret_source(engine, source)
+            model = probe_source(engine, source)
         except BaseException:
             engine.close()
             raise
@@ -163,7 +163,7 @@ def load(source: ModelSource, options: LoadOptions) -> Loaded:
         precision = file.record.get("options", {}).get("precision", "as built")
     else:
         network = open_cpu_network(source, options)
-        model = interpret_source(network, source)
+        model = probe_source(network, source)
         runner, precision = CpuRunner(model, network.run, options.max_detections), "as stored"
     log.info(
         "%s: %s at %dx%d, fed %s",

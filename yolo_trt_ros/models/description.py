@@ -10,7 +10,7 @@ from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.models.names import class_names
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE
-from yolo_trt_ros.models.yaml_file import read_yaml
+from yolo_trt_ros.system.yaml_file import read_yaml
 
 LAYOUTS = (
     "yolov5",

@@ -3,48 +3,48 @@
 from dataclasses import replace
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.models.clues import Clues, Reading
 from yolo_trt_ros.models.layout import Layout
 from yolo_trt_ros.models.layouts import READERS
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
 
 
-def identify(clues: Clues) -> Layout:
-    said = clues.description
-    readings = [reading for reader in READERS for reading in reader(clues)]
+def identify(probed: ProbedOutputs) -> Layout:
+    said = probed.description
+    readings = [reading for reader in READERS for reading in reader(probed)]
     if said.layout:
         readings = [reading for reading in readings if reading.layout.name == said.layout]
-    readings = _with_likely_rows(readings, clues)
+    readings = _with_likely_rows(readings, probed)
     if not readings:
-        raise InputError(_nothing_fits(clues))
+        raise InputError(_nothing_fits(probed))
     plausible = [reading for reading in readings if not reading.objection]
     if not plausible:
         reasons = "; ".join(f"not {r.layout} because {r.objection}" for r in readings)
         raise InputError(
             f"the outputs' values fit no layout: {reasons}; check `layout`, `task` and `keypoints`"
         )
-    counted = [r for r in plausible if r.layout.class_count in (None, clues.class_count)]
-    chosen = _the_only(counted if clues.class_count and counted else plausible)
-    _check_against_description(chosen, clues)
+    counted = [r for r in plausible if r.layout.class_count in (None, probed.class_count)]
+    chosen = _the_only(counted if probed.class_count and counted else plausible)
+    _check_against_description(chosen, probed)
     notes = [chosen.evidence]
     if any(head.box_scale != (1.0, 1.0) for head in chosen.heads):
         notes.append("boxes are normalised")
     notes += [f"not {r.layout}: {r.objection}" for r in readings if r.objection]
     if len(plausible) > 1:
-        notes.append(f"the {clues.class_count} class names decide among {len(plausible)} readings")
+        notes.append(f"the {probed.class_count} class names decide among {len(plausible)} readings")
     if said.layout:
         notes.append("the description or the metadata names this layout")
     return replace(chosen, evidence="; ".join(notes))
 
 
-def _with_likely_rows(readings: list[Reading], clues: Clues) -> list[Reading]:
+def _with_likely_rows(readings: list[Reading], probed: ProbedOutputs) -> list[Reading]:
     """An unusual row count is believed only if the layout or the class count is stated."""
     usual = [reading for reading in readings if reading.usual_rows]
     if any(not reading.objection for reading in usual):
         return usual
     counted = [
-        r for r in readings if clues.class_count and r.layout.class_count == clues.class_count
+        r for r in readings if probed.class_count and r.layout.class_count == probed.class_count
     ]
-    if clues.description.layout:
+    if probed.description.layout:
         return counted or readings
     if len(counted) > 1:
         # Exporters that store class names are of the YOLOv5 and YOLOv8 families.
@@ -68,27 +68,27 @@ def _the_only(readings: list[Reading]) -> Layout:
     return reading.layout
 
 
-def _check_against_description(layout: Layout, clues: Clues) -> None:
-    task = clues.description.task
+def _check_against_description(layout: Layout, probed: ProbedOutputs) -> None:
+    task = probed.description.task
     if task and task != layout.task:
         hint = "set `keypoints`, such as [17, 3]" if task == "pose" else "correct `task`"
         raise InputError(f"the task is given as {task} but the outputs fit {layout}; {hint}")
-    if clues.class_count and layout.class_count not in (None, clues.class_count):
+    if probed.class_count and layout.class_count not in (None, probed.class_count):
         raise InputError(
-            f"{clues.class_count} class names are given but the model has {layout.class_count} "
+            f"{probed.class_count} class names are given but the model has {layout.class_count} "
             f"classes (read as {layout.name}, {layout.task}); give one name for each class"
         )
 
 
-def _nothing_fits(clues: Clues) -> str:
-    shapes = ", ".join(f"'{name}' {list(values.shape)}" for name, values in clues.outputs.items())
-    if clues.description.layout:
+def _nothing_fits(probed: ProbedOutputs) -> str:
+    shapes = ", ".join(f"'{name}' {list(values.shape)}" for name, values in probed.outputs.items())
+    if probed.description.layout:
         return (
-            f"the outputs ({shapes}) do not fit the {clues.description.layout} layout; correct "
+            f"the outputs ({shapes}) do not fit the {probed.description.layout} layout; correct "
             "`layout`, `task` or `anchors`"
         )
     return (
-        f"the outputs ({shapes}) fit no YOLO layout for a {clues.geometry.width}x"
-        f"{clues.geometry.height} input; if this is a YOLO, set `layout` and `task` in a model "
+        f"the outputs ({shapes}) fit no YOLO layout for a {probed.geometry.width}x"
+        f"{probed.geometry.height} input; if this is a YOLO, set `layout` and `task` in a model "
         "description"
     )

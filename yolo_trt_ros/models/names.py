@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.models.yaml_file import read_yaml
 from yolo_trt_ros.system.files import read_text
+from yolo_trt_ros.system.yaml_file import read_yaml
 
 MAX_CLASSES = 65534
 COCO_NAMES = Path(__file__).with_name("coco.names")

@@ -18,7 +18,7 @@ from yolo_trt_ros.perception.overlay import draw_overlay
 from yolo_trt_ros.perception.pipeline import Pipeline, Processed, topics_of
 from yolo_trt_ros.perception.tracking import Tracker
 from yolo_trt_ros.ros.inbox import Inbox
-from yolo_trt_ros.ros.painter import Painter
+from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.spatial import Spatial
 from yolo_trt_ros.ros.statistics import Statistics
 from yolo_trt_ros.ros.transport import rcl
@@ -42,9 +42,9 @@ class Camera:
         values: Mapping[str, Any],
         deliver: Callable[["Camera", bool, memoryview], None],
         frame_memory: rcl.NewMemory,
-        painter: Painter,
+        overlays: OverlayThread,
     ) -> None:
-        self._node, self._painter, self._deliver = node, painter, deliver
+        self._node, self._overlays, self._deliver = node, overlays, deliver
         self.name, self._prefix = name, f"~/{name}" if name else "~"
         self.topic = resolved(node, values["topic"])
         self.statistics = Statistics(self.topic)
@@ -129,7 +129,7 @@ class Camera:
         if self._spatial and self._spatial.wanted:
             self._spatial.add(processed)
         if self._overlay.get_subscription_count() or self._jpeg.get_subscription_count():
-            self._painter.offer(self.name, partial(self._paint, processed, frame))
+            self._overlays.offer(self.name, partial(self._paint, processed, frame))
 
     def _paint(self, processed: Processed, frame: Frame) -> None:
         rgb = draw_overlay(frame, processed.result, processed.track_ids)

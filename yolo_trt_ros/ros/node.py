@@ -14,7 +14,7 @@ from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from yolo_trt_ros.ros.model_host import ModelHost
-from yolo_trt_ros.ros.painter import Painter
+from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.parameters import RELOADING, Parameters
 from yolo_trt_ros.ros.worker import Worker
 
@@ -37,10 +37,10 @@ class DetectorNode(LifecycleNode):
         self._is_stopping = is_stopping
         self._settings = Parameters(self)
         self._values = values = self._settings.values
-        self._worker, self._painter = Worker(), Painter()
+        self._worker, self._overlays = Worker(), OverlayThread()
         self.host = ModelHost(self, self._worker)
         self._diagnostics = Diagnostics(self)
-        shared = (self._worker.deliver, self._worker.frame_memory, self._painter)
+        shared = (self._worker.deliver, self._worker.frame_memory, self._overlays)
         self._worker.cameras = [
             Camera(self, name, self._settings.of_camera(name), *shared)
             for name in values["cameras"] or [""]
@@ -187,6 +187,6 @@ class DetectorNode(LifecycleNode):
         for camera in self._worker.cameras:
             camera.follow(False)
         self._worker.stop()
-        self._painter.stop()
+        self._overlays.stop()
         self.host.unload()
         return self.host.loaders_have_ended(timeout=1.0)

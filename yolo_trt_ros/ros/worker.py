@@ -140,12 +140,12 @@ class Worker:
         if jobs:
             with self._surviving(*(job.camera for job in jobs)):
                 masks = any(job.camera.wants_masks for job in jobs)
-                ticket = loaded.runner.submit([job.frame for job in jobs], selection, masks)
-                self._in_flight.append((ticket, jobs))
+                submission = loaded.runner.submit([job.frame for job in jobs], selection, masks)
+                self._in_flight.append((submission, jobs))
 
     def _collect(self, loaded: Loaded) -> None:
-        ticket, jobs = self._in_flight.popleft()
-        finished, published = loaded.runner.collect(ticket), []
+        submission, jobs = self._in_flight.popleft()
+        finished, published = loaded.runner.collect(submission), []
         for job, outcome in zip(jobs, finished.outcomes, strict=True):
             with self._surviving(job.camera):
                 if isinstance(outcome, FrameError):

@@ -8,11 +8,11 @@ import numpy as np
 
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.models.clues import Clues
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import identify
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs
 from yolo_trt_ros.models.tensors import InputGeometry
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample.scene import moving_scene
@@ -31,7 +31,7 @@ def probe_frame() -> Frame:
     return Frame(picture)
 
 
-def interpret(network: Network, description: Description) -> Model:
+def probe_model(network: Network, description: Description) -> Model:
     said = combined(description, network.metadata)
     geometry = InputGeometry.of(network.input)
     plain = preprocessing_for(said, "ultralytics", network.input)
@@ -39,7 +39,7 @@ def interpret(network: Network, description: Description) -> Model:
     specs = {name: replace(network.outputs[name], shape=stored[name].shape) for name in stored}
     outputs = {name: specs[name].real(stored[name]) for name in specs}
     integers = [name for name, s in specs.items() if s.dtype.kind in "iu" and not s.scale]
-    layout = identify(Clues(geometry, outputs, frozenset(integers), said))
+    layout = identify(ProbedOutputs(geometry, outputs, frozenset(integers), said))
     names = said.names or tuple(map(str, range(layout.class_count or UNNAMED_CLASSES)))
     preprocessing = preprocessing_for(said, layout.preprocessing, network.input)
     agnostic = bool(said.class_agnostic)

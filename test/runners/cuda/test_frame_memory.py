@@ -10,7 +10,7 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.gpu.context import PinnedBuffer
 from yolo_trt_ros.inference.detector import loaded_of, stream
-from yolo_trt_ros.runners.cuda.lane import Lane
+from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers
 from yolo_trt_ros.runners.cuda.runner import MAX_PINNED_FRAME_BYTES
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
@@ -42,7 +42,7 @@ def assert_finds(scenes, results):
 
 
 def test_they_are_not_copied_nor_overwritten_while_in_flight(detector, monkeypatch):
-    monkeypatch.setattr(Lane, "copy", lambda *_: pytest.fail("copied"))
+    monkeypatch.setattr(FrameBuffers, "copy", lambda *_: pytest.fail("copied"))
     frames = (received(detector, scene) for scene in SCENES * 5)
     assert_finds(SCENES * 5, list(stream(detector, frames, True)))
 

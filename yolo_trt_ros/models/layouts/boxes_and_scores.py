@@ -2,24 +2,24 @@
 
 from collections.abc import Iterator
 
-from yolo_trt_ros.models.clues import Clues, Reading, are_scores
 from yolo_trt_ros.models.layout import Field, Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    said = clues.description
-    if len(clues.outputs) != 2:
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    said = probed.description
+    if len(probed.outputs) != 2:
         return
-    for scores in clues.tables():
-        (name,) = set(clues.outputs) - {scores.first.tensor}
-        if clues.outputs[name].shape[1:] not in ((scores.rows, 4), (scores.rows, 1, 4)):
+    for scores in probed.tables():
+        (name,) = set(probed.outputs) - {scores.first.tensor}
+        if probed.outputs[name].shape[1:] not in ((scores.rows, 4), (scores.rows, 1, 4)):
             continue
-        boxes = clues.outputs[name][0].reshape(-1, 4)
+        boxes = probed.outputs[name][0].reshape(-1, 4)
         head = Head(
             scores.rows,
             box=Field(name, 0, 4),
             box_format=said.box_format or "corners",
-            box_scale=clues.box_scale(boxes),
+            box_scale=probed.box_scale(boxes),
             scores=scores.first,
             score_columns=scores.columns,
             logits=bool(said.logits),

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from yolo_trt_ros.models.clues import Clues, Reading, are_scores, are_whole
 from yolo_trt_ros.models.layout import Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores, are_whole
 
 # Exporters keep 300 rows unless told otherwise.
 USUAL_MAX_ROWS = 1000
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    task, extras, prototypes = clues.extras()
-    for table in clues.tables():
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    task, extras, prototypes = probed.extras()
+    for table in probed.tables():
         if table.columns != 6 + extras:
             continue
         values = table.values
@@ -19,7 +19,7 @@ def readings(clues: Clues) -> Iterator[Reading]:
             table.rows,
             box=table.first,
             box_format="centre" if task == "obb" else "corners",
-            box_scale=clues.box_scale(values[:, :4], clues.geometry.channels_last),
+            box_scale=probed.box_scale(values[:, :4], probed.geometry.channels_last),
             scores=table.first.column(4),
             class_id=table.first.column(5),
             extras=table.first.column(6),
@@ -32,7 +32,7 @@ def readings(clues: Clues) -> Iterator[Reading]:
             task,
             needs_nms=False,
             prototypes=prototypes,
-            keypoints=clues.description.keypoints or (0, 0),
+            keypoints=probed.description.keypoints or (0, 0),
         )
         plausible = are_scores(values[:, 4]) and are_whole(values[:, 5])
         yield Reading(

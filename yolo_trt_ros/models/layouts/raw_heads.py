@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo_trt_ros.models.clues import Clues, Reading, are_scores
 from yolo_trt_ros.models.layout import Field, Grid, Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores
 
 USUAL_ANCHORS = 3
 _WHICH_ANCHORS = (
@@ -35,33 +35,33 @@ class _FeatureMap:
         return Field(self.name, anchor * cells * columns, *steps)
 
 
-def _feature_maps(clues: Clues) -> list[_FeatureMap]:
+def _feature_maps(probed: ProbedOutputs) -> list[_FeatureMap]:
     maps = [
         _FeatureMap(name, v, v.shape[2], v.shape[1], v.shape[0] * v.shape[3], "anc")
-        for name, v in clues.per_image(5).items()
+        for name, v in probed.per_image(5).items()
     ]
-    for name, v in {} if maps else clues.per_image(4).items():
+    for name, v in {} if maps else probed.per_image(4).items():
         options = (
             _FeatureMap(name, v, v.shape[2], v.shape[1], v.shape[0], "acn"),
             _FeatureMap(name, v, v.shape[1], v.shape[0], v.shape[2], "nac"),
         )
-        width, height = clues.geometry.width, clues.geometry.height
+        width, height = probed.geometry.width, probed.geometry.height
         maps += [m for m in options if m.width * height == m.height * width][:1]
     return sorted(maps, key=lambda feature_map: -feature_map.width)
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    maps = _feature_maps(clues)
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    maps = _feature_maps(probed)
     # Beside a decoded output, feature maps are prototypes or an exporter's leftovers.
-    if not maps or (clues.per_image(3) and clues.description.layout is None):
+    if not maps or (probed.per_image(3) and probed.description.layout is None):
         return
-    yield from _reading(clues, maps, "yolov5_raw")
+    yield from _reading(probed, maps, "yolov5_raw")
     if maps[0].order != "anc":
-        yield from _reading(clues, maps, "darknet")
+        yield from _reading(probed, maps, "darknet")
 
 
-def _reading(clues: Clues, maps: list[_FeatureMap], name: str) -> Iterator[Reading]:
-    said, is_darknet = clues.description, name == "darknet"
+def _reading(probed: ProbedOutputs, maps: list[_FeatureMap], name: str) -> Iterator[Reading]:
+    said, is_darknet = probed.description, name == "darknet"
     question = ""
     anchors = said.anchors or ()
     if len(anchors) != len(maps):
@@ -81,14 +81,14 @@ def _reading(clues: Clues, maps: list[_FeatureMap], name: str) -> Iterator[Readi
         logits = not all(are_scores(m.values) and m.values.any() for m in maps)
     if not logits and not squared:
         question = "the heads have had their sigmoid, as with new_coords; set `new_coords: true`"
-    task, extras, prototypes = clues.extras() if maps[0].order == "anc" else ("detect", 0, None)
+    task, extras, prototypes = probed.extras() if maps[0].order == "anc" else ("detect", 0, None)
     classes = int(columns) - 5 - extras
     if classes < 1 or task not in ("detect", "segment"):
         return
     heads = []
     for index, (feature_map, sizes) in enumerate(zip(maps, anchors, strict=True)):
         width, height = feature_map.width, feature_map.height
-        stride = (clues.geometry.width / width, clues.geometry.height / height)
+        stride = (probed.geometry.width / width, probed.geometry.height / height)
         for anchor, size in enumerate(zip(sizes[::2], sizes[1::2], strict=True)):
             first = feature_map.rows_of_anchor(anchor, int(columns))
             head = Head(

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from yolo_trt_ros.models.clues import Clues, Reading, are_scores, are_whole
 from yolo_trt_ros.models.layout import Field, Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores, are_whole
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    if len(clues.outputs) != 1:
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    if len(probed.outputs) != 1:
         return
-    for name, values in clues.per_image(4).items():
+    for name, values in probed.per_image(4).items():
         if values.shape[1:] != (1, 1) or values.size % 7:
             continue
         rows, first = values.reshape(-1, 7), Field(name, 0, 7)
@@ -17,7 +17,7 @@ def readings(clues: Clues) -> Iterator[Reading]:
             len(rows),
             box=first,
             box_format="top_left",
-            box_scale=(clues.geometry.width, clues.geometry.height),
+            box_scale=(probed.geometry.width, probed.geometry.height),
             objectness=first.column(4),
             class_id=first.column(5),
             scores=first.column(6),

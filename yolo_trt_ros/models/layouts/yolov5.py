@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from yolo_trt_ros.models.clues import Clues, Reading
 from yolo_trt_ros.models.layout import Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
 
 ANCHORS_PER_CELL = 3
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    task, extras, prototypes = clues.extras()
-    for table in clues.tables():
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    task, extras, prototypes = probed.extras()
+    for table in probed.tables():
         classes = table.columns - 5 - extras
         if classes < 1 or task not in ("detect", "segment"):
             continue
-        strides = clues.strides_for(table.rows / ANCHORS_PER_CELL)
+        strides = probed.strides_for(table.rows / ANCHORS_PER_CELL)
         evidence = f"{table}" + (f", 3 for each cell of strides {strides}" if strides else "")
-        objectness_only = clues.description.objectness_only
+        objectness_only = probed.description.objectness_only
         if objectness_only is None:
             # YOLOv7, which names its output so, never trains the class score of a lone class.
             objectness_only = table.first.tensor == "output"
@@ -26,7 +26,7 @@ def readings(clues: Clues) -> Iterator[Reading]:
         head = Head(
             table.rows,
             box=table.first,
-            box_scale=clues.box_scale(table.values[:, :4]),
+            box_scale=probed.box_scale(table.values[:, :4]),
             objectness=None if objectness_only else table.first.column(4),
             scores=table.first.column(4 if objectness_only else 5),
             score_columns=classes,
@@ -35,7 +35,7 @@ def readings(clues: Clues) -> Iterator[Reading]:
         yield Reading(
             Layout("yolov5", (head,), classes, evidence, task, prototypes=prototypes),
             usual_rows=strides is not None,
-            objection=clues.objection_to_decoded(
+            objection=probed.objection_to_decoded(
                 table.values[:, :4], table.values[:, 4 : 5 + classes]
             ),
         )

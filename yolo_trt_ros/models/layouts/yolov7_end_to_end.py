@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from yolo_trt_ros.models.clues import Clues, Reading, are_scores, are_whole
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores, are_whole
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    for name, values in clues.outputs.items():
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    for name, values in probed.outputs.items():
         if values.ndim != 2 or values.shape[1] != 7:
             continue
         first = Field(name, 0, 7)
@@ -16,7 +16,7 @@ def readings(clues: Clues) -> Iterator[Reading]:
             image_index=first,
             box=first.column(1),
             box_format="corners",
-            box_scale=clues.box_scale(values[:, 1:5]),
+            box_scale=probed.box_scale(values[:, 1:5]),
             class_id=first.column(5),
             scores=first.column(6),
         )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from yolo_trt_ros.models.clues import Clues, Reading, Table, are_scores
 from yolo_trt_ros.models.layout import Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table, are_scores
 
 _WHICH_TASK = (
     "the values after the box are not all class scores, which fits pose and oriented boxes; set "
@@ -13,10 +13,10 @@ _WHICH_TASK = (
 )
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    for table in clues.tables():
-        yield from _reading(clues, table.transposed())
-        yield from _reading(clues, table)
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    for table in probed.tables():
+        yield from _reading(probed, table.transposed())
+        yield from _reading(probed, table)
 
 
 def _ends_in_angle(scores: np.ndarray) -> bool:
@@ -27,30 +27,30 @@ def _ends_in_angle(scores: np.ndarray) -> bool:
     return bool(typical[-1] > 0.05 > 10 * typical[:-1].max())
 
 
-def _reading(clues: Clues, table: Table) -> Iterator[Reading]:
-    task, extras, prototypes = clues.extras()
+def _reading(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
+    task, extras, prototypes = probed.extras()
     classes = table.columns - 4 - extras
     if classes < 1:
         return
-    strides = clues.strides_for(table.rows)
+    strides = probed.strides_for(table.rows)
     boxes, scores = table.values[:, :4], table.values[:, 4 : 4 + classes]
     head = Head(
         table.rows,
         box=table.first,
-        box_format=clues.description.box_format or "centre",
-        box_scale=clues.box_scale(boxes),
+        box_format=probed.description.box_format or "centre",
+        box_scale=probed.box_scale(boxes),
         scores=table.first.column(4),
         score_columns=classes,
         extras=table.first.column(4 + classes),
     )
     evidence = f"{table}" + (f", 1 for each cell of strides {strides}" if strides else "")
-    keypoints = clues.description.keypoints or (0, 0)
+    keypoints = probed.description.keypoints or (0, 0)
     layout = Layout(
         "yolov8", (head,), classes, evidence, task, prototypes=prototypes, keypoints=keypoints
     )
-    task_is_open = task == "detect" and clues.description.task is None and strides is not None
-    has_more = not are_scores(scores) or (clues.class_count != classes and _ends_in_angle(scores))
+    task_is_open = task == "detect" and probed.description.task is None and strides is not None
+    has_more = not are_scores(scores) or (probed.class_count != classes and _ends_in_angle(scores))
     if task_is_open and table.first.row_step == 1 and has_more:
         yield Reading(layout, question=_WHICH_TASK)
         return
-    yield Reading(layout, strides is not None, clues.objection_to_decoded(boxes, scores))
+    yield Reading(layout, strides is not None, probed.objection_to_decoded(boxes, scores))

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from yolo_trt_ros.models.clues import Clues, Reading, Table, are_scores
 from yolo_trt_ros.models.layout import Field, Grid, Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table, are_scores
 
 
-def readings(clues: Clues) -> Iterator[Reading]:
-    if clues.extras()[1]:
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    if probed.extras()[1]:
         return
-    for table in clues.tables():
+    for table in probed.tables():
         if table.columns > 5:
-            yield from _readings(clues, table)
+            yield from _readings(probed, table)
 
 
-def _readings(clues: Clues, table: Table) -> Iterator[Reading]:
+def _readings(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
     classes = table.columns - 5
     boxes, scores = table.values[:, :4], table.values[:, 4:]
-    strides = clues.strides_for(table.rows)
+    strides = probed.strides_for(table.rows)
 
     def head(rows: int, first: Field, grid: Grid | None) -> Head:
-        scale = (1.0, 1.0) if grid else clues.box_scale(boxes)
+        scale = (1.0, 1.0) if grid else probed.box_scale(boxes)
         objectness, scores = first.column(4), first.column(5)
         return Head(rows, first, scores, classes, box_scale=scale, objectness=objectness, grid=grid)
 
@@ -30,16 +30,16 @@ def _readings(clues: Clues, table: Table) -> Iterator[Reading]:
     yield Reading(
         layout("yolox_decoded", [head(table.rows, table.first, None)], "with decoded boxes"),
         usual_rows=strides is not None,
-        objection=clues.objection_to_decoded(boxes, scores),
+        objection=probed.objection_to_decoded(boxes, scores),
     )
     if strides is None:
         return
     heads, start = [], 0
-    for stride, (width, height) in zip(strides, clues.grid_sizes(strides), strict=True):
+    for stride, (width, height) in zip(strides, probed.grid_sizes(strides), strict=True):
         grid = Grid(width, (stride, stride), (stride, stride))
         heads.append(head(width * height, table.first.from_row(start), grid))
         start += width * height
-    objection = "its boxes span the input already" if clues.box_units(boxes) == "pixels" else ""
+    objection = "its boxes span the input already" if probed.box_units(boxes) == "pixels" else ""
     yield Reading(
         layout("yolox", heads, f"1 for each cell of strides {strides}, with boxes near 0"),
         objection=objection if are_scores(scores) else "its scores would lie outside 0..1",

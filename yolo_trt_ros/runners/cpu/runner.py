@@ -55,8 +55,8 @@ class CpuRunner:
         }
         return Finished(outcomes, seconds)
 
-    def collect(self, ticket: Finished) -> Finished:
-        return ticket
+    def collect(self, submission: Finished) -> Finished:
+        return submission
 
     def abandon(self) -> None:
         """Nothing is ever in flight."""

@@ -16,13 +16,13 @@ REPEATS = 30
 @in_context
 def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -> dict[str, float]:
     """The stages run in order with an event after each, which adds a microsecond or two apiece."""
-    ticket = runner.submit([frame], selection, True)
-    runner.collect(ticket)
-    network, stages, slot = runner.network, runner.stages, ticket.slot
+    submission = runner.submit([frame], selection, True)
+    runner.collect(submission)
+    network, stages, slot = runner.network, runner.stages, submission.slot
     stream, batch = network.stream, network.batch_sizes[0]
     # The pixels are still there, but the label buffer was handed out.
-    slot.lanes[0].prepare(frame, selection, True, None)
-    slot.lanes[0].evict_masks()
+    slot.frame_buffers[0].prepare(frame, selection, True, None)
+    slot.frame_buffers[0].evict_masks()
     slot.upload_jobs(stream)
     plain = partial(network.enqueue, batch)
     graph = capture(stream, plain) if slot.graphs else None
@@ -31,7 +31,7 @@ def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -
         for name in (*stages.before_engine, "engine", *stages.after_engine)
     }
     steps["engine"] = graph.launch if graph else plain
-    steps["download"] = partial(slot.lanes[0].download, stream)
+    steps["download"] = partial(slot.frame_buffers[0].download, stream)
     events = [the_gpu().driver.Event() for _ in range(len(steps) + 1)]
     times: dict[str, list[float]] = {name: [] for name in steps}
     for _ in range(REPEATS):

@@ -21,7 +21,7 @@ from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.runners.cuda.lane import Lane
+from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers
 from yolo_trt_ros.runners.cuda.slot import Slot
 from yolo_trt_ros.runners.cuda.stages import Stages
 from yolo_trt_ros.runners.runner import Finished
@@ -34,9 +34,9 @@ COPY_THREADS = min(7, max(1, (os.cpu_count() or 2) // 2))
 
 
 @dataclass
-class Ticket:
+class Submission:
     slot: Slot
-    images: int
+    frame_count: int
     done: Any
     started: float
     submitted: float
@@ -96,28 +96,28 @@ class CudaRunner:
         return np.empty(size, np.uint8)
 
     @in_context
-    def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Ticket:
+    def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Submission:
         started = time.perf_counter()
         slot, stream = self._free[-1], self.network.stream
         batch = next(size for size in self.network.batch_sizes if size >= len(frames))
         # Side streams pay only when there is other work to overlap with.
         overlap = len(self._free) < self.depth or len(frames) > 1
         upload = self._upload_stream if overlap else stream
-        lanes = slot.lanes[: len(frames)]
+        used = slot.frame_buffers[: len(frames)]
         unpinned = []
-        for lane, frame in zip(lanes, frames, strict=True):
+        for buffers, frame in zip(used, frames, strict=True):
             pinned_at = self._frame_pool.device_address(frame.rows)
-            lane.prepare(frame, selection, masks, pinned_at)
+            buffers.prepare(frame, selection, masks, pinned_at)
             if pinned_at:
-                lane.upload(upload)
+                buffers.upload(upload)
             else:
-                unpinned.append((lane, frame))
+                unpinned.append((buffers, frame))
         if unpinned:
             self._copy_and_upload(unpinned, upload)
-        for lane in lanes:
-            lane.evict_masks()  # here, where it hides behind the upload
-        for lane in slot.lanes[len(frames) : batch]:
-            lane.stay_idle()
+        for buffers in used:
+            buffers.evict_masks()  # here, where it hides behind the upload
+        for buffers in slot.frame_buffers[len(frames) : batch]:
+            buffers.stay_idle()
         slot.upload_jobs(upload)
         if overlap:
             stream.wait_for_event(slot.uploaded.record(upload))
@@ -128,36 +128,36 @@ class CudaRunner:
         if overlap:
             self._download_stream.wait_for_event(slot.computed.record(stream))
             stream = self._download_stream
-        for lane in lanes:
-            lane.download(stream)
+        for buffers in used:
+            buffers.download(stream)
         sleeps = self._last_wait > SLEEP_IF_LONGER_SECONDS
         done = (slot.sleeping_done if sleeps else slot.spinning_done).record(stream)
-        return Ticket(self._free.pop(), len(frames), done, started, time.perf_counter())
+        return Submission(self._free.pop(), len(frames), done, started, time.perf_counter())
 
-    def _copy_and_upload(self, unpinned: list[tuple[Lane, Frame]], stream: Any) -> None:
+    def _copy_and_upload(self, unpinned: list[tuple[FrameBuffers, Frame]], stream: Any) -> None:
         """One core copies a batch more slowly than a large GPU runs it, so helpers take the
         rest."""
-        (first_lane, first_frame), *others = unpinned
-        copies = [(lane, self._copiers.submit(lane.copy, frame)) for lane, frame in others]
-        first_lane.copy(first_frame)
-        first_lane.upload(stream)
-        for lane, copy in copies:
+        (first_buffers, first_frame), *others = unpinned
+        copies = [(buffers, self._copiers.submit(buffers.copy, frame)) for buffers, frame in others]
+        first_buffers.copy(first_frame)
+        first_buffers.upload(stream)
+        for buffers, copy in copies:
             copy.result()
-            lane.upload(stream)
+            buffers.upload(stream)
 
     @in_context
-    def collect(self, ticket: Ticket) -> Finished:
-        waiting, lanes = time.perf_counter(), ticket.slot.lanes[: ticket.images]
-        for lane in lanes:
-            lane.lend_labels()
-        ticket.done.synchronize()
-        self._free.append(ticket.slot)
+    def collect(self, submission: Submission) -> Finished:
+        waiting, used = time.perf_counter(), submission.slot.frame_buffers[: submission.frame_count]
+        for buffers in used:
+            buffers.lend_labels()
+        submission.done.synchronize()
+        self._free.append(submission.slot)
         finished = time.perf_counter()
         self._last_wait = finished - waiting
-        outcomes = [lane.outcome(self._logits_stream) for lane in lanes]
+        outcomes = [buffers.outcome(self._logits_stream) for buffers in used]
         seconds = {
-            "copy and launch": ticket.submitted - ticket.started,
-            "GPU": finished - ticket.submitted,
+            "copy and launch": submission.submitted - submission.started,
+            "GPU": finished - submission.submitted,
             "result": time.perf_counter() - finished,
         }
         return Finished(outcomes, seconds)

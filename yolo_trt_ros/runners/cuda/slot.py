@@ -10,8 +10,8 @@ from yolo_trt_ros.gpu.context import Memory, the_gpu
 from yolo_trt_ros.gpu.graph import Graph
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers
 from yolo_trt_ros.runners.cuda.job import job_dtype
-from yolo_trt_ros.runners.cuda.lane import Lane
 from yolo_trt_ros.runners.cuda.program import MAX_VARIABLE_ROWS
 from yolo_trt_ros.runners.cuda.stages import Stages
 
@@ -32,8 +32,9 @@ class Slot:
         self._jobs = np.zeros(model.geometry.batch, job_dtype(model))
         self._uploaded = b""
         self.jobs_address = memory.device(self._jobs.nbytes).address
-        self.lanes = [
-            Lane(model, max_detections, job, memory, label_pool, mapped) for job in self._jobs
+        self.frame_buffers = [
+            FrameBuffers(model, max_detections, job, memory, label_pool, mapped)
+            for job in self._jobs
         ]
         for job, scratch in zip(self._jobs, stages.scratch, strict=True):
             for name, address in scratch.items():
@@ -82,9 +83,9 @@ class Slot:
         stages.launch(stages.after_engine, self.jobs_address, batch)
 
     def close(self) -> None:
-        for lane in self.lanes:
-            lane.evict_masks()
-            lane.release()
+        for buffers in self.frame_buffers:
+            buffers.evict_masks()
+            buffers.release()
         for graph in self.graphs.values():
             graph.close()
         self.uploaded = self.computed = self.spinning_done = self.sleeping_done = None

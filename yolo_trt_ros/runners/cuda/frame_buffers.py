@@ -20,7 +20,7 @@ from yolo_trt_ros.runners.runner import Outcome
 MAX_LENT_LABELS = 3
 
 
-class Lane:
+class FrameBuffers:
     """With `mapped`, kernels read the pixels and write the labels in host memory: no transfers."""
 
     def __init__(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 log = logging.getLogger(__name__)
 
 
-class Painter:
+class OverlayThread:
     """Keeps only the newest job of each camera."""
 
     def __init__(self) -> None:

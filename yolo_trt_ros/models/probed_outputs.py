@@ -1,4 +1,4 @@
-"""What is known when a layout is chosen, and the pieces that the layouts share."""
+"""A model's outputs for a test picture, and the pieces that the layouts read them with."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Clues:
+class ProbedOutputs:
     geometry: InputGeometry
     outputs: dict[str, np.ndarray]  # real values for a probe picture, whole batch
     integers: frozenset[str]  # the outputs that are stored as plain integers
