@@ -30,6 +30,10 @@ def _platform() -> str:
     return f"{version_text(import_tensorrt())} {gpu.name} {gpu.compute_capability}"
 
 
+def timings_path(cache_dir: Path) -> Path:
+    return cache_dir / "timings" / f"{digest(_platform().encode())[:24]}.bin"
+
+
 def _calibration_fingerprint(path: Path) -> list[object]:
     """Large files, such as bags, count by size and time so that start-up stays quick."""
     if not path.exists():
@@ -56,9 +60,9 @@ def cache_key(source: ModelSource, options: BuildOptions, platform: str) -> str:
     return digest(repr(parts).encode())[:24]
 
 
-def _make_engine(source: ModelSource, options: BuildOptions, *caches: Path) -> EngineFile:
+def _make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> EngineFile:
     module = require("yolo_trt_ros.engines.checked_build", "building an engine")
-    engine: EngineFile = module.make_engine(source, options, *caches)
+    engine: EngineFile = module.make_engine(source, options, cache_dir)
     return engine
 
 
@@ -80,9 +84,8 @@ def _build(
         options.precision,
         source.path,
     )
-    timing_cache = cache_dir / "timings" / f"{digest(_platform().encode())[:24]}.bin"
     try:
-        engine = call_in_child(_make_engine, source, options, timing_cache, cache_dir, tick=tick)
+        engine = call_in_child(_make_engine, source, options, cache_dir, tick=tick)
     except ChildDied as error:
         raise InputError(
             f"the engine build ended with {error}; SIGKILL means that memory ran out (set "

@@ -23,6 +23,7 @@ from yolo_trt_ros.convert.precision.tf32 import with_rounded_weights
 from yolo_trt_ros.convert.reading import side_files
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.builder import build_plan
+from yolo_trt_ros.engines.cache import timings_path
 from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.gpu.compiler import load_nvrtc
 from yolo_trt_ros.gpu.context import in_context, the_gpu
@@ -35,13 +36,11 @@ log = logging.getLogger(__name__)
 
 
 @in_context
-def make_engine(
-    source: ModelSource, options: BuildOptions, timing_cache: Path, cache_dir: Path
-) -> EngineFile:
+def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> EngineFile:
     trt = import_tensorrt()
     load_nvrtc()  # the kernels need it next: better to fail now than after the build
     load_plugins(source.description.plugin_libraries or ())
-    converted = convert(source, options)
+    converted, timing_cache = convert(source, options), timings_path(cache_dir)
     graph, tail = converted.body, converted.tail
     plan = _build(graph, converted, options, timing_cache)
     tensors = check_plan(plan, converted.reference, options, cache_dir)
