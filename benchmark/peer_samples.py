@@ -8,7 +8,8 @@ import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
-from yolo_trt_ros.gpu.context import PinnedBuffer, the_gpu
+from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.memory import PinnedBuffer
 
 
 def yolox_cells(size: int) -> np.ndarray:

@@ -48,6 +48,11 @@ ENCODINGS = {
 }
 
 
+def plain_memory(size: int) -> np.ndarray:
+    """Bytes to receive a frame into, where no runner offers better ones."""
+    return np.empty(size, np.uint8)
+
+
 def check_size(width: int, height: int) -> None:
     if width <= 0 or height <= 0:
         raise FrameError(f"the image is empty ({width}x{height}); check the camera", "empty image")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolo_trt_ros.core.errors import DeviceError, FrameError
-from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.frame import Frame, plain_memory
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import truncation_warning
 from yolo_trt_ros.inference.loaded_model import Loaded
@@ -18,7 +18,6 @@ from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.inbox import Arrival
-from yolo_trt_ros.ros.transport.rcl import plain_memory
 
 
 class _Job(NamedTuple):

@@ -116,12 +116,12 @@ mask = detector.detect([numpy.zeros((48, 64, 3), "uint8")])[0].instance_mask
 
 
 def test_no_allocation_after_the_first_frames(engine, monkeypatch):
-    from yolo_trt_ros.gpu import context as gpu
+    from yolo_trt_ros.gpu import memory
 
     detector = Detector(engine)
     held = detector.detect([SCENE.picture] * 8)
     for name in ("DeviceBuffer", "PinnedBuffer"):
-        monkeypatch.setattr(getattr(gpu, name), "__init__", lambda *_: pytest.fail("allocated"))
+        monkeypatch.setattr(getattr(memory, name), "__init__", lambda *_: pytest.fail("allocated"))
     held += detector.detect([SCENE.picture, SCENE.picture[:200, :300]] * 20)
     assert len(held) == 48
 

@@ -10,6 +10,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image
 
 from support.ros import image_message
+from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.ros.transport import rcl
 
@@ -39,7 +40,7 @@ def eventually(attempt):
 
 def test_what_rclpy_publishes_is_taken_whole_and_outlives_later_messages(topic):
     publisher, subscription = topic
-    taker = rcl.Taker(subscription, rcl.plain_memory)
+    taker = rcl.Taker(subscription, plain_memory)
     assert taker.take() is None
     taken = []
     for message in MESSAGES * 2:

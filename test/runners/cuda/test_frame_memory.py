@@ -8,7 +8,7 @@ import pytest
 from support.graphs import with_dynamic_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.gpu.context import PinnedBuffer
+from yolo_trt_ros.gpu.memory import PinnedBuffer
 from yolo_trt_ros.inference.detector import loaded_of, stream
 from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers
 from yolo_trt_ros.runners.cuda.runner import MAX_PINNED_FRAME_BYTES

@@ -15,7 +15,8 @@ from yolo_trt_ros.backends.tensorrt.versions import (
     shares_profiles,
 )
 from yolo_trt_ros.core.errors import DeviceError, InputError
-from yolo_trt_ros.gpu.context import DeviceBuffer, Memory, in_context, the_gpu
+from yolo_trt_ros.gpu.context import in_context, the_gpu
+from yolo_trt_ros.gpu.memory import DeviceBuffer, Memory
 from yolo_trt_ros.models.metadata import trained_size
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
 from yolo_trt_ros.system.files import default_cache_dir, digest, read_cached, write_cached

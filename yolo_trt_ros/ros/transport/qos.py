@@ -11,8 +11,9 @@ from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPo
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
+from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.ros.parameters import given_parameters
-from yolo_trt_ros.ros.transport.rcl import NewMemory, plain_memory
+from yolo_trt_ros.ros.transport.rcl import NewMemory
 from yolo_trt_ros.ros.transport.receiver import NotForTheExecutor, Receiver
 
 # Renamed between Humble and Jazzy.

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
+from yolo_trt_ros.core.frame import plain_memory
+
 NewMemory = Callable[[int], np.ndarray]
 _Deallocate = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 _Reallocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
@@ -52,10 +54,6 @@ def _failure(action: str) -> RuntimeError:
     text = _library.rcutils_get_error_string().text.decode(errors="replace")
     _library.rcutils_reset_error()
     return RuntimeError(f"ROS could not {action}: {text}")
-
-
-def plain_memory(size: int) -> np.ndarray:
-    return np.empty(size, np.uint8)
 
 
 class Taker:

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.frame import Frame, plain_memory
 from yolo_trt_ros.core.result import Kept, Result
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
@@ -21,6 +21,7 @@ from yolo_trt_ros.runners.runner import Finished, Outcome
 
 class CpuRunner:
     depth = 1
+    frame_memory = staticmethod(plain_memory)
 
     def __init__(
         self, model: Model, run: Callable[[np.ndarray], dict[str, np.ndarray]], max_detections: int
@@ -28,9 +29,6 @@ class CpuRunner:
         self._model, self._run, self._max_detections = model, run, max_detections
         self._input = np.zeros(model.input.shape, model.input.dtype)
         self.batch = model.geometry.batch
-
-    def frame_memory(self, size: int) -> np.ndarray:
-        return np.empty(size, np.uint8)
 
     def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Finished:
         model = self._model

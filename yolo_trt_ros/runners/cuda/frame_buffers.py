@@ -8,16 +8,14 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError, non_finite_output
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Kept, Result
-from yolo_trt_ros.gpu.context import DeviceBuffer, Memory, PinnedBuffer, the_gpu
+from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.memory import DeviceBuffer, Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.runners.cuda.device_masks import DeviceMasks
 from yolo_trt_ros.runners.cuda.job import RECORD_EXTRAS, STRUCT_BYTES, describe_frame, record_floats
 from yolo_trt_ros.runners.runner import Outcome
-
-# For each image of the batch. A caller that keeps more masks gets copies.
-MAX_LENT_LABELS = 3
 
 
 class FrameBuffers:
@@ -43,8 +41,8 @@ class FrameBuffers:
         self._staging = memory.pinned(0)
         self._pixels: DeviceBuffer = memory.device(0)
         self._device_labels: DeviceBuffer = memory.device(0)
-        self._host_labels: PinnedBuffer | None = None
-        self._lent_labels: np.ndarray | None = None
+        self._labels: np.ndarray | None = None  # on loan from the pool, until the Result has them
+        self._has_masks = False
         self._pinned_rows: np.ndarray | None = None
         self._described: tuple[Any, ...] = ()
         self._last_masks: weakref.ref[DeviceMasks] | None = None
@@ -57,10 +55,8 @@ class FrameBuffers:
         self._last_masks = None
 
     def release(self) -> None:
-        """Let go of the buffers of a frame that was never collected."""
-        if self._host_labels:
-            self._label_pool.put_back(self._host_labels)
-        self._host_labels = self._lent_labels = self._pinned_rows = None
+        """Let go of the frame's pixels and of its label image."""
+        self._labels = self._pinned_rows = None
 
     def stay_idle(self) -> None:
         self._job["width"] = self._job["labels"] = 0
@@ -82,10 +78,15 @@ class FrameBuffers:
         self._pinned_rows = frame.rows if pinned_at else self._staging_for(frame)
         if self._mapped:
             self._job["pixels"] = pinned_at or self._staging.address
-        if masks:
-            self._host_labels = self._label_pool.take(self._label_bytes)
+
+    def prepare_masks(self) -> None:
+        """After `prepare`, and apart from it so that it can hide behind the upload."""
+        self.evict_masks()
+        if self._has_masks:
+            flat = self._label_pool.lend(self._label_bytes).view(np.uint16)
+            self._labels = flat.reshape(self._placement.source_height, -1)
             if self._mapped:
-                self._job["labels"] = self._host_labels.address
+                self._job["labels"] = self._label_pool.device_address(flat)
 
     def _staging_for(self, frame: Frame) -> np.ndarray:
         if frame.rows.size > self._staging.size:
@@ -105,7 +106,7 @@ class FrameBuffers:
     def _describe(self, frame: Frame, selection: Selection, masks: bool) -> None:
         job = self._job
         self._placement = self._model.placement(frame.width, frame.height)
-        self._label_bytes = 2 * frame.width * frame.height
+        self._label_bytes, self._has_masks = 2 * frame.width * frame.height, masks
         if not self._mapped:
             self._pixels = self._at_least(self._pixels, frame.rows.size)
             self._device_labels = self._at_least(self._device_labels, self._label_bytes * masks)
@@ -128,26 +129,18 @@ class FrameBuffers:
         return larger
 
     def download(self, stream: Any) -> None:
-        if self._host_labels and not self._mapped:
-            labels = self._host_labels.bytes[: self._label_bytes]
-            self._driver.memcpy_dtoh_async(labels, self._device_labels.address, stream)
+        if self._labels is not None and not self._mapped:
+            self._driver.memcpy_dtoh_async(self._labels, self._device_labels.address, stream)
 
-    def lend_labels(self) -> None:
-        """Apart from `outcome`, so that it is done while the GPU still works."""
-        if self._host_labels:
-            buffer, self._host_labels, at = self._host_labels, None, self._placement
-            flat = self._label_pool.lend(buffer, self._label_bytes).view(np.uint16)
-            self._lent_labels = flat.reshape(at.source_height, at.source_width)
-
-    def outcome(self, side_stream: Any) -> Outcome:
-        labels, self._lent_labels, self._pinned_rows = self._lent_labels, None, None
+    def outcome(self, side_stream: Any, copy_labels: bool) -> Outcome:
+        labels = self._labels
+        self.release()
         count, strong_count, truncated, non_finite = self._header.tolist()
         if non_finite:
             return non_finite_output()
         records, at, masks = self._records[:count].copy(), self._placement, None
         if labels is not None:
-            if len(self._label_pool.lent) > MAX_LENT_LABELS * self._model.geometry.batch:
-                labels = labels.copy()
+            labels = labels.copy() if copy_labels else labels
             strong = records[:strong_count]
             masks = DeviceMasks(self._model, at, labels, strong, self._logits.address, side_stream)
             self._last_masks = weakref.ref(masks)

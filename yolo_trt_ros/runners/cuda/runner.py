@@ -15,9 +15,10 @@ import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.errors import DeviceError, InputError
-from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.gpu.context import Memory, in_context, the_gpu
+from yolo_trt_ros.core.frame import Frame, plain_memory
+from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.gpu.graph import capture
+from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 # Waking from sleep costs tens of microseconds; spinning through a long wait costs a core.
 SLEEP_IF_LONGER_SECONDS = 0.002
 MAX_PINNED_FRAME_BYTES = 128 << 20
+# For each image of the batch. A caller that keeps more label images gets copies.
+MAX_LENT_LABELS = 3
 COPY_THREADS = min(7, max(1, (os.cpu_count() or 2) // 2))
 
 
@@ -88,12 +91,11 @@ class CudaRunner:
                 slot.graphs[batch] = graph
 
     def frame_memory(self, size: int) -> np.ndarray:
-        pool = self._frame_pool
-        if size + sum(buffer.size for buffer in pool.lent) <= MAX_PINNED_FRAME_BYTES:
+        if size + self._frame_pool.lent_bytes <= MAX_PINNED_FRAME_BYTES:
             # Plain memory serves too, and `submit` is where a failing GPU gets reported.
             with suppress(InputError, DeviceError):
-                return pool.lend(pool.take(size), size)
-        return np.empty(size, np.uint8)
+                return self._frame_pool.lend(size)
+        return plain_memory(size)
 
     @in_context
     def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Submission:
@@ -115,7 +117,7 @@ class CudaRunner:
         if unpinned:
             self._copy_and_upload(unpinned, upload)
         for buffers in used:
-            buffers.evict_masks()  # here, where it hides behind the upload
+            buffers.prepare_masks()
         for buffers in slot.frame_buffers[len(frames) : batch]:
             buffers.stay_idle()
         slot.upload_jobs(upload)
@@ -148,13 +150,13 @@ class CudaRunner:
     @in_context
     def collect(self, submission: Submission) -> Finished:
         waiting, used = time.perf_counter(), submission.slot.frame_buffers[: submission.frame_count]
-        for buffers in used:
-            buffers.lend_labels()
         submission.done.synchronize()
         self._free.append(submission.slot)
         finished = time.perf_counter()
         self._last_wait = finished - waiting
-        outcomes = [buffers.outcome(self._logits_stream) for buffers in used]
+        in_flight = (self.depth - len(self._free)) * self.batch
+        copy_labels = self._label_pool.loan_count - in_flight > MAX_LENT_LABELS * self.batch
+        outcomes = [buffers.outcome(self._logits_stream, copy_labels) for buffers in used]
         seconds = {
             "copy and launch": submission.submitted - submission.started,
             "GPU": finished - submission.submitted,
@@ -170,9 +172,12 @@ class CudaRunner:
     def abandon(self) -> None:
         self._copiers.shutdown()
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
+        self._free = list(self.slots)
         self._wait_for_streams()
         self.stages.reset()
-        self._free = list(self.slots)
+        for slot in self.slots:
+            for buffers in slot.frame_buffers:
+                buffers.release()
 
     @in_context
     def close(self) -> None:

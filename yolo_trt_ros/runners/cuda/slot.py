@@ -6,8 +6,9 @@ import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.gpu.context import Memory, the_gpu
+from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.graph import Graph
+from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.gpu.compiler import cached_cubin
-from yolo_trt_ros.gpu.context import Memory, the_gpu
+from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES
 from yolo_trt_ros.runners.cuda.program import program_source, total_rows
