@@ -1,6 +1,7 @@
 """The public Python surface, on the sample model."""
 
 import gc
+import pickle
 import shutil
 
 import numpy as np
@@ -40,6 +41,14 @@ def test_results_stay_valid_after_later_calls_and_after_closing(backend):
     np.testing.assert_array_equal(corner, before)
     with pytest.raises(ValueError, match="closed"):
         detector.detect([SCENE.picture])
+
+
+def test_a_result_can_be_pickled_with_its_masks(backend):
+    with Detector(SAMPLE_MODEL, backend) as detector:
+        (result,) = detector.detect([SCENE.picture])
+        copy = pickle.loads(pickle.dumps(result))
+    assert_finds_scene(SCENE, copy.class_ids, copy.boxes, copy.masks)
+    np.testing.assert_array_equal(copy.instance_mask, result.instance_mask)
 
 
 def test_an_empty_frame_gives_empty_arrays_and_a_zero_mask(backend):

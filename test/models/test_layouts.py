@@ -185,9 +185,8 @@ def test_selection(open_planted, options, labels):
     assert detector.detect([PICTURE])[0].labels == labels
 
 
-def test_weak_detections_reach_only_the_tracker(open_planted):
-    from yolo_trt_ros.core.result import with_weak_detections
-    from yolo_trt_ros.inference.detector import keep_weak_detections
+def test_weak_detections_are_ordinary_rows_after_the_others_and_have_no_mask(open_planted):
+    from yolo_trt_ros.inference.detector import keep_weak_detections, selection_of
 
     outputs = {
         "output0": planted.yolov8(extras=1),
@@ -195,14 +194,13 @@ def test_weak_detections_reach_only_the_tracker(open_planted):
     }
     detector = open_planted(outputs, class_thresholds={1: 0.95})
     keep_weak_detections(detector, 0.1)
-    (result,) = detector.detect([PICTURE])
-    assert (result.class_ids.tolist(), result.instance_mask.max(), len(result.masks)) == (
-        [0, 2],
-        2,
-        2,
-    )
+    (found,) = detector.detect([PICTURE])
+    assert found.class_ids.tolist() == [0, 2, 1] and len(found.boxes) == len(found.labels) == 3
+    assert found.masks.any((1, 2)).tolist() == [True, True, False]
+    result = selection_of(detector).without_weak(found)
+    assert (result.class_ids.tolist(), result.labels) == ([0, 2], ["0", "2"])
+    assert (len(result.boxes), len(result.masks), result.instance_mask.max()) == (2, 2, 2)
     assert result.instance_mask[180, 320] == 0
-    assert with_weak_detections(result)[2].tolist() == [0, 2, 1]
 
 
 def test_a_class_index_without_a_name_is_an_error(open_planted):

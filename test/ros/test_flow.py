@@ -134,7 +134,7 @@ def test_a_stalled_overlay_holds_no_detection_up(robot):
 def test_masks_and_overlays_are_not_made_while_nobody_subscribes(robot):
     spy = "import sys, yolo_trt_ros.inference.detector as d, yolo_trt_ros.ros.main as m, yolo_trt_ros.core.result as r\n"
     spy += "init = r.Result.__init__\n"
-    spy += "r.Result.__init__ = lambda *a: print('masks', a[-1] is not None, flush=True) or init(*a)\nsys.exit(m.main())"
+    spy += "r.Result.__init__ = lambda *a, **k: print('masks', k['mask_source'] is not None, flush=True) or init(*a, **k)\nsys.exit(m.main())"
     robot.start(program=("-c", spy))
     camera, detections = robot.camera(), robot.listen()
     robot.ask(camera, image_message(PICTURE), detections)

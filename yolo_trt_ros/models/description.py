@@ -9,6 +9,7 @@ from typing import Any
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.models.names import class_names
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
+from yolo_trt_ros.models.tasks import TASKS
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE
 from yolo_trt_ros.system.yaml_file import read_yaml
 
@@ -26,7 +27,6 @@ LAYOUTS = (
     "boxes_and_scores",
     "tensorrt_demos",
 )
-TASKS = ("detect", "segment", "pose", "obb")
 FORMAT_VERSION = 1
 
 

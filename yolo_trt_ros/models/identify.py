@@ -6,6 +6,7 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.layout import Layout
 from yolo_trt_ros.models.layouts import READERS
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.tasks import TASKS
 
 
 def identify(probed: ProbedOutputs) -> Layout:
@@ -70,13 +71,13 @@ def _the_only(readings: list[Reading]) -> Layout:
 
 def _check_against_description(layout: Layout, probed: ProbedOutputs) -> None:
     task = probed.description.task
-    if task and task != layout.task:
-        hint = "set `keypoints`, such as [17, 3]" if task == "pose" else "correct `task`"
+    if task and task != layout.task.name:
+        hint = TASKS[task].advice
         raise InputError(f"the task is given as {task} but the outputs fit {layout}; {hint}")
     if probed.class_count and layout.class_count not in (None, probed.class_count):
         raise InputError(
             f"{probed.class_count} class names are given but the model has {layout.class_count} "
-            f"classes (read as {layout.name}, {layout.task}); give one name for each class"
+            f"classes (read as {layout.name}, {layout.task.name}); give one name for each class"
         )
 
 

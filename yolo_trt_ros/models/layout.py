@@ -6,6 +6,8 @@ image's part of a tensor.
 
 from dataclasses import dataclass
 
+from yolo_trt_ros.models.tasks import DETECT, Task
+
 VARIABLE_ROWS = -1
 
 
@@ -77,7 +79,7 @@ class Layout:
     heads: tuple[Head, ...]
     class_count: int | None  # None where the output holds class indices
     evidence: str
-    task: str = "detect"  # or "segment", "pose", "obb"
+    task: Task = DETECT
     preprocessing: str = "ultralytics"
     needs_nms: bool = True
     prototypes: Prototypes | None = None
@@ -92,10 +94,8 @@ class Layout:
 
     @property
     def extra_columns(self) -> int:
-        if self.prototypes:
-            return self.prototypes.channels
-        return 1 if self.task == "obb" else self.keypoints[0] * self.keypoints[1]
+        return self.task.extra_columns(self.keypoints, self.prototypes)
 
     def __str__(self) -> str:
         classes = f", {self.class_count} classes" if self.class_count else ""
-        return f"{self.name} ({self.task}{classes})"
+        return f"{self.name} ({self.task.name}{classes})"

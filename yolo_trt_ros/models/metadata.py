@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.models.description import FORMAT_VERSION, TASKS, Description, parse_description
+from yolo_trt_ros.models.description import FORMAT_VERSION, Description, parse_description
+from yolo_trt_ros.models.tasks import TASKS
 
 log = logging.getLogger(__name__)
 OUR_KEY = "yolo_trt_ros"
@@ -43,7 +44,7 @@ def embed(description: Description) -> dict[str, str]:
 def described_by(metadata: Mapping[str, Any]) -> Description:
     settings: dict[str, Any] = {}
     task, arguments = metadata.get("task"), literal(metadata.get("args"))
-    if task is not None and task not in TASKS:
+    if task is not None and str(task) not in TASKS:
         raise InputError(f"the model's task is '{task}'; use a model for {', '.join(TASKS)}")
     if task:
         settings["task"] = task

@@ -7,6 +7,7 @@ import numpy as np
 
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.layout import Field, Layout, Prototypes
+from yolo_trt_ros.models.tasks import Task, choose_task
 from yolo_trt_ros.models.tensors import InputGeometry
 
 STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (4, 8, 16, 32, 64))
@@ -94,16 +95,12 @@ class ProbedOutputs:
         width, height = self.geometry.width, self.geometry.height
         return next((p for p in options if p.width * height == p.height * width), None)
 
-    def extras(self) -> tuple[str, int, Prototypes | None]:
+    def extras(self) -> tuple[Task, int, Prototypes | None]:
         """The task, how many values a row has beyond box and scores, and the prototypes."""
-        prototypes, keypoints = self.prototypes(), self.description.keypoints
-        if prototypes:
-            if self.description.task == "detect":
-                return "detect", prototypes.channels, None
-            return "segment", prototypes.channels, prototypes
-        if self.description.task == "obb":
-            return "obb", 1, None
-        return ("pose", keypoints[0] * keypoints[1], None) if keypoints else ("detect", 0, None)
+        prototypes = self.prototypes()
+        task = choose_task(self.description, prototypes)
+        columns = task.extra_columns(self.description.keypoints or (0, 0), prototypes)
+        return task, columns, prototypes if task.has_masks else None
 
     def box_units(self, boxes: np.ndarray) -> str:
         """Whether the probe's boxes look like "pixels", "normalized", "offsets" or are "blank"."""

@@ -1,12 +1,13 @@
 """Which detections are kept."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
 
 from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.core.result import ROW_FIELDS, Result
 
 NEVER = np.inf
 
@@ -25,7 +26,16 @@ class Selection:
     def with_weak_above(self, score: float) -> "Selection":
         lowered = np.minimum(self.thresholds, np.float32(score))
         floors = np.where(self.thresholds == NEVER, self.thresholds, lowered)
+        floors[-1] = self.thresholds[-1]  # a class without a name is a fault, not a hint
         return Selection(self.thresholds, floors, self.iou_threshold)
+
+    def without_weak(self, result: Result) -> Result:
+        """The weak rows come last, so the masks' labels stay right."""
+        if self.floors is self.thresholds:
+            return result
+        count = np.count_nonzero(result.scores > self.thresholds[result.class_ids])
+        rows = {name: getattr(result, name) for name in ROW_FIELDS}
+        return replace(result, **{k: v[:count] for k, v in rows.items() if v is not None})
 
 
 def check_fraction(name: str, value: object) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.inference.detector import Detector, loaded_of, stream
+from yolo_trt_ros.inference.detector import Detector, loaded_of, selection_of, stream
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, Message
 from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer
@@ -22,7 +22,7 @@ from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
 from yolo_trt_ros.io.video import video_writer
 from yolo_trt_ros.perception.messages.detections import label_info
 from yolo_trt_ros.perception.overlay import draw_overlay
-from yolo_trt_ros.perception.pipeline import MESSAGE_TYPES, Pipeline, topics_of
+from yolo_trt_ros.perception.pipeline import MESSAGE_TYPES, Pipeline
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class Replay:
 
     def run(self, detector: Detector, output: Path) -> Tally:
         model, tally = loaded_of(detector).model, Tally()
-        names = [name for name in topics_of(model) if self.masks or "mask" not in name]
+        names = [name for name in model.layout.task.topics if self.masks or "mask" not in name]
         types = {
             f"{p}/{name}": MESSAGE_TYPES[name] for p in self.prefixes.values() for name in names
         }
@@ -89,14 +89,14 @@ class Replay:
                     continue
                 if not tally.frames:
                     write(labels_topic, time, label_info(header, model.names, self.score_threshold))
-                processed = pipelines[topic].process(header, outcome, model)
+                processed = pipelines[topic].process(header, outcome, model, selection_of(detector))
                 for name in names:
                     if data := processed.message(name):
                         write(f"{self.prefixes[topic]}/{name}", time, data)
                 if film and frame and topic == filmed:
-                    film(draw_overlay(frame, outcome, processed.track_ids))
+                    film(draw_overlay(frame, processed.result, processed.track_ids))
                 tally.frames += 1
-                tally.detections += len(outcome)
+                tally.detections += len(processed.result)
             if not tally.frames:
                 raise InputError(
                     f"no frame of {self.bag.path} could be processed, so no bag is written"

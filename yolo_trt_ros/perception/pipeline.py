@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.core.result import Result, with_weak_detections
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.perception.messages import detections, images
 from yolo_trt_ros.perception.tracking import Tracker
 
@@ -19,12 +20,6 @@ MESSAGE_TYPES = {
     "class_mask": "sensor_msgs/msg/Image",
     "keypoints": "sensor_msgs/msg/PointCloud2",
 }
-
-
-def topics_of(model: Model) -> tuple[str, ...]:
-    """The per-frame data topics that this model has."""
-    extra = {"segment": ("instance_mask", "class_mask"), "pose": ("keypoints",)}
-    return ("detections", *extra.get(model.layout.task, ()))
 
 
 def class_mask(result: Result, labels: np.ndarray, class_count: int) -> np.ndarray:
@@ -66,15 +61,19 @@ class Pipeline:
         self._tracker = tracker
         self._last_source: tuple[int, int, int] | None = None
 
-    def process(self, header: Header, result: Result, model: Model) -> Processed:
+    def process(
+        self, header: Header, found: Result, model: Model, selection: Selection
+    ) -> Processed:
+        result = selection.without_weak(found)
         track_ids = [""] * len(result)
         if self._tracker:
             source = (result.width, result.height, hash(model.names))
             if source != self._last_source:
                 self._tracker.reset()
             self._last_source = source
-            boxes, _, classes = with_weak_detections(result)
-            identities = self._tracker.update(header.nanoseconds, boxes, classes, len(result))
+            identities = self._tracker.update(
+                header.nanoseconds, found.boxes, found.class_ids, len(result)
+            )
             track_ids = list(map(str, identities))
         class_ids = list(map(str, result.class_ids.tolist())) if self._by_index else result.labels
         return Processed(header, result, class_ids, track_ids, len(model.names))

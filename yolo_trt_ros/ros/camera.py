@@ -13,9 +13,10 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.perception.messages import images
 from yolo_trt_ros.perception.overlay import draw_overlay
-from yolo_trt_ros.perception.pipeline import Pipeline, Processed, topics_of
+from yolo_trt_ros.perception.pipeline import Pipeline, Processed
 from yolo_trt_ros.perception.tracking import Tracker
 from yolo_trt_ros.ros.inbox import Inbox
 from yolo_trt_ros.ros.overlay_thread import OverlayThread
@@ -91,7 +92,7 @@ class Camera:
             self.statistics.last_arrival = time.monotonic()
 
     def advertise(self, model: Model | None) -> None:
-        topics = topics_of(model) if model else ()
+        topics = model.layout.task.topics if model else ()
         for topic in set(self._publishers) - set(topics):
             self._node.destroy_publisher(self._publishers.pop(topic))
         for topic in topics:
@@ -113,8 +114,10 @@ class Camera:
             self._spatial and self._spatial.wanted
         )
 
-    def publish_detections(self, header: Header, result: Result, model: Model) -> Processed:
-        processed = self._pipeline.process(header, result, model)
+    def publish_detections(
+        self, header: Header, result: Result, model: Model, selection: Selection
+    ) -> Processed:
+        processed = self._pipeline.process(header, result, model, selection)
         self._publishers["detections"].publish(processed.message("detections"))
         return processed
 

@@ -26,6 +26,7 @@ class _Job(NamedTuple):
     frame: Frame
     arrived: float
     started: float
+    selection: Selection
 
 
 class Worker:
@@ -135,7 +136,7 @@ class Worker:
         for camera, arrival in arrivals:
             with self._surviving(camera):
                 header, frame = read_frame(arrival.message, arrival.compressed)
-                jobs.append(_Job(camera, header, frame, arrival.time, started))
+                jobs.append(_Job(camera, header, frame, arrival.time, started, selection))
         if jobs:
             with self._surviving(*(job.camera for job in jobs)):
                 masks = any(job.camera.wants_masks for job in jobs)
@@ -149,7 +150,9 @@ class Worker:
             with self._surviving(job.camera):
                 if isinstance(outcome, FrameError):
                     raise outcome
-                processed = job.camera.publish_detections(job.header, outcome, loaded.model)
+                processed = job.camera.publish_detections(
+                    job.header, outcome, loaded.model, job.selection
+                )
                 published.append((job, processed, time.monotonic()))
         for job, processed, when in published:
             statistics = job.camera.statistics

@@ -18,4 +18,4 @@ def best_scores(rows: Candidates, count: int) -> np.ndarray:
 
 
 def box_sizes(model: Model, boxes: np.ndarray) -> np.ndarray:
-    return boxes[:, 2:] if model.layout.task == "obb" else boxes[:, 2:] - boxes[:, :2]
+    return boxes[:, 2:] if model.layout.task.is_oriented else boxes[:, 2:] - boxes[:, :2]

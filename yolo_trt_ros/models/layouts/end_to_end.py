@@ -18,7 +18,7 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
         head = Head(
             table.rows,
             box=table.first,
-            box_format="centre" if task == "obb" else "corners",
+            box_format="centre" if task.is_oriented else "corners",
             box_scale=probed.box_scale(values[:, :4], probed.geometry.channels_last),
             scores=table.first.column(4),
             class_id=table.first.column(5),

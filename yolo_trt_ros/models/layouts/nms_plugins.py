@@ -6,6 +6,7 @@ import numpy as np
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores, are_whole
+from yolo_trt_ros.models.tasks import DETECT
 
 _WHICH_IS_WHICH = (
     "nothing tells the scores from the classes; give the outputs names that hold "
@@ -57,6 +58,6 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
         question = "BatchedNMS gives boxes in pixels or in 0..1; set `normalized: true` or `false`"
     preprocessing = "tao" if is_tao else "ultralytics"
     yield Reading(
-        Layout(name, (head,), None, evidence, "detect", preprocessing, needs_nms=False),
+        Layout(name, (head,), None, evidence, DETECT, preprocessing, needs_nms=False),
         question=question,
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from yolo_trt_ros.models.layout import Field, Grid, Head, Layout
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores
+from yolo_trt_ros.models.tasks import DETECT, SEGMENT
 
 USUAL_ANCHORS = 3
 _WHICH_ANCHORS = (
@@ -81,9 +82,9 @@ def _reading(probed: ProbedOutputs, maps: list[_FeatureMap], name: str) -> Itera
         logits = not all(are_scores(m.values) and m.values.any() for m in maps)
     if not logits and not squared:
         question = "the heads have had their sigmoid, as with new_coords; set `new_coords: true`"
-    task, extras, prototypes = probed.extras() if maps[0].order == "anc" else ("detect", 0, None)
+    task, extras, prototypes = probed.extras() if maps[0].order == "anc" else (DETECT, 0, None)
     classes = int(columns) - 5 - extras
-    if classes < 1 or task not in ("detect", "segment"):
+    if classes < 1 or task not in (DETECT, SEGMENT):
         return
     heads = []
     for index, (feature_map, sizes) in enumerate(zip(maps, anchors, strict=True)):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Head, Layout
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.tasks import DETECT, SEGMENT
 
 ANCHORS_PER_CELL = 3
 
@@ -12,7 +13,7 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
     task, extras, prototypes = probed.extras()
     for table in probed.tables():
         classes = table.columns - 5 - extras
-        if classes < 1 or task not in ("detect", "segment"):
+        if classes < 1 or task not in (DETECT, SEGMENT):
             continue
         strides = probed.strides_for(table.rows / ANCHORS_PER_CELL)
         evidence = f"{table}" + (f", 3 for each cell of strides {strides}" if strides else "")

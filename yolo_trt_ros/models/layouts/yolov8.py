@@ -6,6 +6,7 @@ import numpy as np
 
 from yolo_trt_ros.models.layout import Head, Layout
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table, are_scores
+from yolo_trt_ros.models.tasks import DETECT
 
 _WHICH_TASK = (
     "the values after the box are not all class scores, which fits pose and oriented boxes; set "
@@ -48,7 +49,7 @@ def _reading(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
     layout = Layout(
         "yolov8", (head,), classes, evidence, task, prototypes=prototypes, keypoints=keypoints
     )
-    task_is_open = task == "detect" and probed.description.task is None and strides is not None
+    task_is_open = task is DETECT and probed.description.task is None and strides is not None
     has_more = not are_scores(scores) or (probed.class_count != classes and _ends_in_angle(scores))
     if task_is_open and table.first.row_step == 1 and has_more:
         yield Reading(layout, question=_WHICH_TASK)

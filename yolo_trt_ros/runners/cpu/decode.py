@@ -7,6 +7,7 @@ import numpy as np
 from yolo_trt_ros.core.errors import non_finite_output
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Head
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.tasks import Task
 
 
 @dataclass
@@ -95,7 +96,7 @@ def _decode_head(
     return finite(boxes), scores[wanted], class_ids[wanted], extras
 
 
-def _boxes(head: Head, values: np.ndarray, rows: np.ndarray, task: str) -> np.ndarray:
+def _boxes(head: Head, values: np.ndarray, rows: np.ndarray, task: Task) -> np.ndarray:
     scale = np.array(head.box_scale, np.float32)
     position, size = values[:, :2] * scale, values[:, 2:] * scale
     if grid := head.grid:
@@ -107,7 +108,7 @@ def _boxes(head: Head, values: np.ndarray, rows: np.ndarray, task: str) -> np.nd
         position = (position + cells) * np.array(grid.stride, np.float32)
         size = 4 * size * size if grid.squared_size else np.exp(size)
         size = size * np.array(grid.anchor, np.float32)
-    if head.box_format == "corners" or task == "obb":
+    if head.box_format == "corners" or task.is_oriented:
         return np.hstack([position, size])
     if head.box_format == "top_left":
         return np.hstack([position, position + size])

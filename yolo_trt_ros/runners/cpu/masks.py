@@ -71,8 +71,8 @@ class PatchMasks:
             np.copyto(labels[window], np.uint16(index + 1), where=inside)
         return labels
 
-    def whole_masks(self) -> np.ndarray:
-        masks = np.zeros((len(self._patches), *self._shape), bool)
+    def whole_masks(self, count: int) -> np.ndarray:
+        masks = np.zeros((count, *self._shape), bool)
         for index, window, inside in self._worst_first():
             masks[index][window] = inside
         return masks

@@ -8,7 +8,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame, plain_memory
-from yolo_trt_ros.core.result import Kept, Result
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.selection import Selection
@@ -16,6 +16,7 @@ from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode, fi
 from yolo_trt_ros.runners.cpu.letterbox import letterbox
 from yolo_trt_ros.runners.cpu.masks import PatchMasks, logit_patches
 from yolo_trt_ros.runners.cpu.nms import greedy_nms, oriented_nms
+from yolo_trt_ros.runners.results import Kept, make_result
 from yolo_trt_ros.runners.runner import Finished, Outcome
 
 
@@ -67,10 +68,10 @@ class CpuRunner:
     ) -> Result:
         model, prototypes = self._model, self._model.layout.prototypes
         kept = self._suppress(decode(model, outputs, selection.floors), selection)
-        if model.layout.task != "obb":
+        if not model.layout.task.is_oriented:
             kept.boxes = _source_boxes(kept.boxes, placement)
         if not (prototypes and masks):
-            return Result(model, placement, kept, None)
+            return make_result(model, placement, kept, None)
         cells = outputs.read(
             prototypes.values, prototypes.height * prototypes.width, prototypes.channels
         )
@@ -79,7 +80,7 @@ class CpuRunner:
         patches = logit_patches(planes, kept.extras[: kept.strong_count], boxes, axes)
         for patch in patches:
             finite(patch.logits)
-        return Result(model, placement, kept, PatchMasks(patches, boxes, axes, placement))
+        return make_result(model, placement, kept, PatchMasks(patches, boxes, axes, placement))
 
     def _suppress(self, found: Candidates, selection: Selection) -> Kept:
         layout, limit = self._model.layout, self._max_detections
@@ -91,7 +92,7 @@ class CpuRunner:
         iou_threshold = self._model.iou_threshold(selection.iou_threshold)
         if not layout.needs_nms:
             rows = iter(range(len(order)))
-        elif layout.task == "obb":
+        elif layout.task.is_oriented:
             rows = oriented_nms(boxes, found.extras[order, 0], groups, iou_threshold)
         else:
             rows = greedy_nms(boxes, groups, iou_threshold)

@@ -8,7 +8,7 @@ import numpy as np
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
-from yolo_trt_ros.runners.cpu.masks import Patch, PatchMasks
+from yolo_trt_ros.runners.cpu.masks import Axes, Patch, PatchMasks
 
 
 class DeviceMasks:
@@ -47,7 +47,14 @@ class DeviceMasks:
             self._stream.synchronize()
         self._stream = None
 
-    def whole_masks(self) -> np.ndarray:
+    def whole_masks(self, count: int) -> np.ndarray:
+        return PatchMasks(*self._on_host()).whole_masks(count)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copied or pickled Result needs no GPU."""
+        return PatchMasks, self._on_host()
+
+    def _on_host(self) -> tuple[list[Patch], np.ndarray, Axes, Placement]:
         self.leave_device()
         logits, patches, start = self._logits.astype(np.float32), [], 0
         for left, top, columns, rows in self._records[:, 6:10].astype(int).tolist():
@@ -56,4 +63,4 @@ class DeviceMasks:
             )
             start += columns * rows
         axes = self._model.cell_axes(self._placement)
-        return PatchMasks(patches, self._records[:, :4], axes, self._placement).whole_masks()
+        return patches, self._records[:, :4], axes, self._placement

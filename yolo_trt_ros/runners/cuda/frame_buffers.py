@@ -7,7 +7,6 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError, non_finite_output
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.core.result import Kept, Result
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import DeviceBuffer, Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
@@ -15,6 +14,7 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.runners.cuda.device_masks import DeviceMasks
 from yolo_trt_ros.runners.cuda.job import RECORD_EXTRAS, STRUCT_BYTES, describe_frame, record_floats
+from yolo_trt_ros.runners.results import Kept, make_result
 from yolo_trt_ros.runners.runner import Outcome
 
 
@@ -86,7 +86,7 @@ class FrameBuffers:
             flat = self._label_pool.lend(self._label_bytes).view(np.uint16)
             self._labels = flat.reshape(self._placement.source_height, -1)
             if self._mapped:
-                self._job["labels"] = self._label_pool.device_address(flat)
+                self._job["labels"] = self._label_pool.device_address(flat) or 0
 
     def _staging_for(self, frame: Frame) -> np.ndarray:
         if frame.rows.size > self._staging.size:
@@ -153,6 +153,6 @@ class FrameBuffers:
             bool(truncated),
         )
         try:
-            return Result(self._model, at, kept, masks)
+            return make_result(self._model, at, kept, masks)
         except FrameError as error:
             return error

@@ -82,7 +82,7 @@ def _constants(model: Model, max_detections: int) -> dict[str, bool | int | floa
         "CLASS_COUNT": len(model.names),
         "CLASS_AGNOSTIC": model.class_agnostic,
         "NEEDS_NMS": layout.needs_nms,
-        "ORIENTED": layout.task == "obb",
+        "ORIENTED": layout.task.is_oriented,
         "MAX_DETECTIONS": max_detections,
         "EXTRA_COLUMNS": layout.extra_columns,
         "RECORD_EXTRAS": RECORD_EXTRAS,

@@ -1,0 +1,111 @@
+"""What a model finds besides scores and classes. Each task is one object in TASKS."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from yolo_trt_ros.models.preprocessing import Placement
+
+if TYPE_CHECKING:
+    from yolo_trt_ros.models.description import Description
+    from yolo_trt_ros.models.layout import Layout, Prototypes
+
+
+class Task:
+    """Upright boxes. The other tasks override what differs."""
+
+    name = "detect"
+    topics: tuple[str, ...] = ("detections",)
+    has_masks = False
+    # Oriented boxes stay cx, cy, w, h in the network's pixels through NMS, which compares them so.
+    is_oriented = False
+    # What to tell a user who names this task for outputs that do not show it.
+    advice = "correct `task`"
+
+    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
+        return True
+
+    def extra_columns(self, keypoints: tuple[int, int], prototypes: Prototypes | None) -> int:
+        """How many values a row has beyond its box and its scores."""
+        return prototypes.channels if prototypes else 0
+
+    def geometry(
+        self, boxes: np.ndarray, extras: np.ndarray, layout: Layout, at: Placement
+    ) -> dict[str, Any]:
+        """The Result's fields that say where things are, in the source's pixels."""
+        return {"boxes": boxes}
+
+
+class Segment(Task):
+    name = "segment"
+    topics = ("detections", "instance_mask", "class_mask")
+    has_masks = True
+
+    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
+        return prototypes is not None and said.task != Task.name
+
+
+class Pose(Task):
+    name = "pose"
+    topics = ("detections", "keypoints")
+    advice = "set `keypoints`, such as [17, 3]"
+
+    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
+        return prototypes is None and said.keypoints is not None
+
+    def extra_columns(self, keypoints: tuple[int, int], prototypes: Prototypes | None) -> int:
+        return keypoints[0] * keypoints[1]
+
+    def geometry(
+        self, boxes: np.ndarray, extras: np.ndarray, layout: Layout, at: Placement
+    ) -> dict[str, Any]:
+        count, values = layout.keypoints
+        points = np.ones((len(extras), count, 3), np.float32)
+        points[..., :values] = extras.reshape(len(extras), count, values)
+        source = _to_source(points[..., :2] * layout.heads[0].box_scale, at)
+        points[..., :2] = source.clip(0, (at.source_width, at.source_height))
+        return {"boxes": boxes, "keypoints": points}
+
+
+class OrientedBoxes(Task):
+    name = "obb"
+    is_oriented = True
+
+    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
+        return prototypes is None and said.task == self.name
+
+    def extra_columns(self, keypoints: tuple[int, int], prototypes: Prototypes | None) -> int:
+        return 1
+
+    def geometry(
+        self, boxes: np.ndarray, extras: np.ndarray, layout: Layout, at: Placement
+    ) -> dict[str, Any]:
+        cos, sin = np.cos(extras[:, 0]), np.sin(extras[:, 0])
+        width = boxes[:, 2] * np.hypot(cos / at.gain_x, sin / at.gain_y)
+        height = boxes[:, 3] * np.hypot(sin / at.gain_x, cos / at.gain_y)
+        theta = np.arctan2(sin / at.gain_y, cos / at.gain_x)
+        columns = [_to_source(boxes[:, :2], at), width, height, theta]
+        oriented = np.column_stack(columns).astype(np.float32)
+        return {"boxes": _hulls(oriented, at), "oriented_boxes": oriented}
+
+
+DETECT, SEGMENT = Task(), Segment()
+# From the plainest to the most particular: a model's task is the last that applies.
+TASKS = {task.name: task for task in (DETECT, SEGMENT, Pose(), OrientedBoxes())}
+
+
+def choose_task(said: Description, prototypes: Prototypes | None) -> Task:
+    return next(task for task in reversed(TASKS.values()) if task.applies(said, prototypes))
+
+
+def _to_source(points: np.ndarray, at: Placement) -> np.ndarray:
+    return (points - (at.left, at.top)) / (at.gain_x, at.gain_y)
+
+
+def _hulls(oriented: np.ndarray, at: Placement) -> np.ndarray:
+    centre, size, theta = oriented[:, :2], oriented[:, 2:4], oriented[:, 4:]
+    half = (size * abs(np.cos(theta)) + size[:, ::-1] * abs(np.sin(theta))) / 2
+    limits = (at.source_width, at.source_height) * 2
+    return np.hstack([centre - half, centre + half]).clip(0, limits).astype(np.float32)
