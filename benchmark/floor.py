@@ -9,6 +9,7 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.gpu.memory import DeviceBuffer, PinnedBuffer
+from yolo_trt_ros.models.tensors import only_input
 
 
 class Floor:
@@ -18,9 +19,8 @@ class Floor:
         self, engine: Path, picture: np.ndarray, masks: bool = True, batch: int = 1
     ) -> None:
         self._network = network = TensorRtNetwork(read_engine(engine), batch=batch)
-        network.run(
-            np.random.default_rng(0).random(network.input.shape).astype(network.input.dtype)
-        )
+        image = only_input(network.inputs)
+        network.run({image.name: np.random.default_rng(0).random(image.shape).astype(image.dtype)})
         network.save_kernels()
         self._graph = capture(network.stream, lambda: network.enqueue(batch))
         self._picture, self._pixels = picture, DeviceBuffer(picture.nbytes)

@@ -10,6 +10,7 @@ from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import PinnedBuffer
+from yolo_trt_ros.models.tensors import only_input
 
 
 def yolox_cells(size: int) -> np.ndarray:
@@ -20,8 +21,9 @@ def yolox_cells(size: int) -> np.ndarray:
 class SamplesPipeline:
     def __init__(self, engine: Path, family: str) -> None:
         self._network = network = TensorRtNetwork(read_engine(engine))
-        self._family, self._size = family, network.input.shape[-1]
-        tensors = (network.input, *sorted(network.outputs.values(), key=lambda t: len(t.shape)))
+        image = only_input(network.inputs)
+        self._family, self._size = family, image.shape[-1]
+        tensors = (image, *sorted(network.outputs.values(), key=lambda t: len(t.shape)))
         self._host = {
             t.name: PinnedBuffer(t.nbytes).bytes.view(t.dtype).reshape(t.shape) for t in tensors
         }

@@ -34,9 +34,7 @@ def _yolo_trt(*arguments: object) -> str:
 
 def _naive_int8(graph: FloatGraph, pictures: Path, output: Path) -> None:
     """The quantiser's defaults, made symmetric as TensorRT needs: every operator, min-max."""
-    feeds = (
-        {graph.network.input.name: images} for images in graph.inputs(graph.pictures([pictures]))
-    )
+    feeds = ({graph.image.name: images} for images in graph.inputs(graph.pictures([pictures])))
     reader = type(
         "Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)}
     )
@@ -65,7 +63,7 @@ def _make(model: Path, form: str, data: Path, folder: Path) -> Path:
     else:
         graph = FloatGraph(Settings().source(model))
         everything = to_fp16(graph.body, keep_fp32=()).SerializeToString()
-        output.write_bytes(in_context(build_plan)(everything, graph.network.input, BuildOptions()))
+        output.write_bytes(in_context(build_plan)(everything, graph.network.inputs, BuildOptions()))
     return output
 
 

@@ -17,6 +17,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.inference.detector import loaded_of
+from yolo_trt_ros.models.tensors import zeros_for
 from yolo_trt_ros.perception.messages import images
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.system.allocator import keep_freed_memory
@@ -92,7 +93,7 @@ def memory(work: Workload, report: Report) -> None:
 
     def engine_alone() -> TensorRtNetwork:
         network = TensorRtNetwork(read_engine(work.engine(MAIN)))
-        network.run(np.zeros(network.input.shape, network.input.dtype))
+        network.run(zeros_for(network.inputs))
         return network
 
     # The first engine also pays for TensorRT's own set-up.

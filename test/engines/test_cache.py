@@ -139,7 +139,7 @@ def test_an_engine_that_disagrees_with_onnx_runtime_is_refused():
         numpy_helper.from_array(numpy_helper.to_array(kernel)[::-1].copy(), kernel.name)
     )
     plan = in_context(build_plan)(
-        wrong.SerializeToString(), reference.network.input, BuildOptions()
+        wrong.SerializeToString(), reference.network.inputs, BuildOptions()
     )
     with pytest.raises(ValueError, match=r"disagrees with ONNX Runtime.*refused"):
         check_plan(plan, reference, BuildOptions())

@@ -141,7 +141,7 @@ def engine_as_is(graph_path, header=None):
 
     graph = graph_path.read_bytes()
     network = OnnxRuntimeNetwork(graph)
-    plan = in_context(build_plan)(graph, network.input, BuildOptions("fp16"))
+    plan = in_context(build_plan)(graph, network.inputs, BuildOptions("fp16"))
     text = json.dumps(dict(network.metadata) if header is None else header).encode()
     engine = graph_path.with_suffix(".engine")
     engine.write_bytes((len(text).to_bytes(4, "little") + text if text != b"{}" else b"") + plan)

@@ -12,7 +12,13 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.metadata import literal
-from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
+from yolo_trt_ros.models.tensors import (
+    InputGeometry,
+    TensorSpec,
+    image_input,
+    tensor_dtype,
+    zeros_for,
+)
 from yolo_trt_ros.system.child import ChildDied, call_in_child
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import MAX_TEXT_BYTES
@@ -60,15 +66,16 @@ class LiteRtNetwork:
             ) from error
         self.metadata = _metadata(path)
         inputs = self._interpreter.get_input_details()
-        self.input = only_input([_spec(details) for details in inputs])
-        InputGeometry.of(self.input).fixed(1, input_size, None)
-        self._input_index = inputs[0]["index"]
+        self.inputs = {details["name"]: _spec(details) for details in inputs}
+        InputGeometry.of(image_input(self.inputs)).fixed(1, input_size, None)
+        self._input_indices = {details["name"]: details["index"] for details in inputs}
         outputs = self._interpreter.get_output_details()
         self.outputs = {details["name"]: _spec(details) for details in outputs}
         self._output_indices = {details["name"]: details["index"] for details in outputs}
 
-    def run(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        self._interpreter.set_tensor(self._input_index, images)
+    def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        for name, values in inputs.items():
+            self._interpreter.set_tensor(self._input_indices[name], values)
         self._interpreter.invoke()
         return {name: self._interpreter.get_tensor(i) for name, i in self._output_indices.items()}
 
@@ -78,7 +85,7 @@ class LiteRtNetwork:
 
 def _run_once(path: Path, delegate: tuple[str, Mapping[str, str]]) -> None:
     network = LiteRtNetwork(path, delegate=delegate)
-    network.run(np.zeros(network.input.shape, network.input.dtype))
+    network.run(zeros_for(network.inputs))
 
 
 def open_with_delegate(

@@ -1,5 +1,6 @@
 """What every back end offers."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,8 +9,8 @@ from yolo_trt_ros.models.tensors import TensorSpec
 
 
 class Network(Protocol):
-    input: TensorSpec  # no dimension is dynamic
+    inputs: dict[str, TensorSpec]  # no dimension is dynamic
     outputs: dict[str, TensorSpec]
     metadata: dict[str, Any]
 
-    def run(self, images: np.ndarray) -> dict[str, np.ndarray]: ...
+    def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]: ...

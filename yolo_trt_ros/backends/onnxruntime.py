@@ -1,7 +1,7 @@
 """ONNX Runtime on the CPU."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,13 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.metadata import trained_size
-from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
+from yolo_trt_ros.models.tensors import (
+    InputGeometry,
+    TensorSpec,
+    fixed_inputs,
+    image_input,
+    tensor_dtype,
+)
 from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)
@@ -48,20 +54,21 @@ class OnnxRuntimeNetwork:
     ) -> None:
         self._session = open_session(graph, threads)
         self.metadata = self._session.get_modelmeta().custom_metadata_map
-        declared = only_input([_spec(tensor) for tensor in self._session.get_inputs()])
-        geometry = InputGeometry.of(declared)
+        declared = {tensor.name: _spec(tensor) for tensor in self._session.get_inputs()}
+        geometry = InputGeometry.of(image_input(declared))
         fixed = geometry.fixed(1, input_size, trained_size(self.metadata))
         if geometry.width < 0 and input_size is None:
             log.info("the input size is dynamic: %dx%d is used", fixed.width, fixed.height)
-        self.input = replace(declared, shape=fixed.shape)
+        self.inputs = fixed_inputs(declared, fixed.shape)
         self.outputs = {tensor.name: _spec(tensor) for tensor in self._session.get_outputs()}
 
-    def run(self, images: np.ndarray) -> dict[str, np.ndarray]:
+    def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         try:
-            values = self._session.run(None, {self.input.name: images})
+            values = self._session.run(None, inputs)
         except Exception as error:
+            given = ", ".join(map(str, self.inputs.values()))
             raise InputError(
-                f"the model does not run on the input {self.input} ({one_line(error, 300)}); "
+                f"the model does not run on the input {given} ({one_line(error, 300)}); "
                 "`input_size` must be a multiple of its largest stride, usually 32"
             ) from error
         return dict(zip(self.outputs, values, strict=True))

@@ -38,7 +38,8 @@ def _show_cache(path: Path) -> None:
 
 
 def _show_model(network: Network, source: ModelSource) -> None:
-    print(f"input     {network.input}")
+    for tensor in network.inputs.values():
+        print(f"input     {tensor}")
     for tensor in network.outputs.values():
         print(f"output    {tensor}")
     model = probe_source(network, source)

@@ -27,7 +27,7 @@ from yolo_trt_ros.io.pictures import sample_frames
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.models.tensors import InputGeometry, only_input
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.probe import probe_frame, probe_model
 
@@ -45,23 +45,24 @@ class FloatGraph:
         self.body = without_graph_nms(to_fp32(body, keep_quantisation), said.input_size)
         self.tail = tail
         self.network = OnnxRuntimeNetwork(self.body.SerializeToString(), said.input_size)
+        self.image = only_input(self.network.inputs)
         self.model: Model | None = None
         if tail is None or is_nms(tail.plugin):
             self.model = probe_model(self.network, said)
             self.preprocessing = self.model.preprocessing
         else:
             said = combined(said, self.network.metadata)
-            self.preprocessing = preprocessing_for(said, "ultralytics", self.network.input)
+            self.preprocessing = preprocessing_for(said, "ultralytics", self.image)
         if self.model and tail is None:
             used = self.model.layout.tensors
             keep_outputs(self.body.graph, (o for o in self.body.graph.output if o.name in used))
 
     def inputs(self, frames: list[Frame]) -> Iterator[np.ndarray]:
-        return (input_tensor(frame, self.preprocessing, self.network.input) for frame in frames)
+        return (input_tensor(frame, self.preprocessing, self.image) for frame in frames)
 
     def pictures(self, paths: list[Path], topic: str | None = None) -> list[Frame]:
         """Evenly spread frames, already at the network's size to bound their memory."""
-        geometry = InputGeometry.of(self.network.input)
+        geometry = InputGeometry.of(self.image)
         size, resize = (geometry.width, geometry.height), self.preprocessing.resize
         return sample_frames(paths, MAX_CALIBRATION_PICTURES, topic, resize, size)
 
@@ -135,6 +136,6 @@ def convert(source: ModelSource, options: BuildOptions) -> Converted:
         body = to_fp16(body, kept)
     elif options.precision == "int8" and calibration:
         body = _to_int8(graph, frames, calibration if has_cache else None, kept)
-    geometry = InputGeometry.of(graph.network.input)
+    geometry = InputGeometry.of(graph.image)
     add_metadata(body, {"imgsz": str([geometry.height, geometry.width])})
     return Converted(graph, body, frozenset(kept))

@@ -1,7 +1,7 @@
 """An ONNX graph becomes a TensorRT plan."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from yolo_trt_ros.backends.tensorrt import versions
 from yolo_trt_ros.backends.tensorrt.log import take_errors, tensorrt_logger
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError, one_line
-from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
+from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, fixed_inputs, image_input
 from yolo_trt_ros.system import progress
 from yolo_trt_ros.system.files import read_cached, write_cached
 
@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 
 def build_plan(
     graph: bytes,
-    network_input: TensorSpec,
+    inputs: Mapping[str, TensorSpec],
     options: BuildOptions,
     fp32_layers: Collection[str] = (),
     timing_cache: Path | None = None,
     offline_target: str | None = None,
 ) -> bytes:
-    """`network_input` gives the size that dynamic dimensions are tuned for."""
+    """`inputs` gives the size that dynamic dimensions are tuned for."""
     trt = versions.import_tensorrt()
     builder = trt.Builder(tensorrt_logger())
     on_dla = options.dla_core is not None
@@ -49,8 +49,9 @@ def build_plan(
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options.workspace_mb << 20)
     if options.dla_core is not None:
         _use_dla(trt, builder, config, options.dla_core)
-    declared = replace(network_input, shape=tuple(network.get_input(0).shape))
-    _add_profile(builder, config, declared, InputGeometry.of(network_input), options)
+    parsed = (network.get_input(index) for index in range(network.num_inputs))
+    declared = {each.name: replace(inputs[each.name], shape=tuple(each.shape)) for each in parsed}
+    _add_profile(builder, config, declared, InputGeometry.of(image_input(inputs)), options)
     timings = _load_timings(config, timing_cache)
     progress.report("building the engine", 0.0)
     monitor = versions.watch_progress(
@@ -81,9 +82,13 @@ def _use_dla(trt: Any, builder: Any, config: Any, core: int) -> None:
 
 
 def _add_profile(
-    builder: Any, config: Any, declared: TensorSpec, usual: InputGeometry, options: BuildOptions
+    builder: Any,
+    config: Any,
+    declared: Mapping[str, TensorSpec],
+    usual: InputGeometry,
+    options: BuildOptions,
 ) -> None:
-    geometry, size = InputGeometry.of(declared), (usual.width, usual.height)
+    geometry, size = InputGeometry.of(image_input(declared)), (usual.width, usual.height)
     if geometry.batch > 0 and options.batch > geometry.batch:
         log.info("the model's batch is fixed at %d; export it as dynamic for more", geometry.batch)
     # A DLA takes no range of shapes.
@@ -95,9 +100,11 @@ def _add_profile(
             f"the input size {best.width}x{best.height} must lie between the smallest and the "
             "largest size; set `input_size`"
         )
-    if min(declared.shape) < 0:
+    if dynamic := [name for name, tensor in declared.items() if -1 in tensor.shape]:
+        smallest, tuned, largest = (fixed_inputs(declared, g.shape) for g in (low, best, high))
         profile = builder.create_optimization_profile()
-        profile.set_shape(declared.name, low.shape, best.shape, high.shape)
+        for name in dynamic:
+            profile.set_shape(name, smallest[name].shape, tuned[name].shape, largest[name].shape)
         config.add_optimization_profile(profile)
 
 

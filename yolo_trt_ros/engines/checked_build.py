@@ -67,31 +67,31 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
 
 
 def _build(graph: ModelProto, converted: Converted, options: BuildOptions, timings: Path) -> bytes:
-    network_input = converted.reference.network.input
+    inputs = converted.reference.network.inputs
     if always_uses_tf32(import_tensorrt()):
         graph = with_rounded_weights(graph)
     serialised = graph.SerializeToString()
-    return build_plan(serialised, network_input, options, converted.fp32_layers, timings)
+    return build_plan(serialised, inputs, options, converted.fp32_layers, timings)
 
 
 def _tensors(network: TensorRtNetwork) -> list[str]:
-    return [str(tensor) for tensor in (network.input, *network.outputs.values())]
+    return [str(tensor) for tensor in (*network.inputs.values(), *network.outputs.values())]
 
 
 def check_plan(
     plan: bytes, reference: FloatGraph, options: BuildOptions, cache_dir: Path | None = None
 ) -> list[str]:
     """Run the plan beside ONNX Runtime; return its tensors, or refuse it."""
-    geometry = InputGeometry.of(reference.network.input)
+    geometry = InputGeometry.of(reference.image)
     size = (geometry.width, geometry.height)
     network = TensorRtNetwork(
         EngineFile(plan, {}, {}), size, options.batch, options.dla_core, cache_dir
     )
     try:
-        images = next(reference.inputs([probe_frame()]))
-        found = network.run(images[:1].repeat(network.input.shape[0], 0))
+        image, images = reference.image.name, next(reference.inputs([probe_frame()]))
+        found = network.run({image: images[:1].repeat(network.inputs[image].shape[0], 0)})
         network.save_kernels()
-        expected = reference.network.run(images)
+        expected = reference.network.run({image: images})
         if reference.model is None:
             found = {name: values[: len(images)] for name, values in found.items()}
         problem = disagreement(reference.model, found, expected)

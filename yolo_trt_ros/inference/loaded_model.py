@@ -164,7 +164,7 @@ def load(source: ModelSource, options: LoadOptions) -> Loaded:
     else:
         network = open_cpu_network(source, options)
         model = probe_source(network, source)
-        runner, precision = CpuRunner(model, network.run, options.max_detections), "as stored"
+        runner, precision = CpuRunner(model, network, options.max_detections), "as stored"
     log.info(
         "%s: %s at %dx%d, fed %s",
         source.path.name,

@@ -17,7 +17,7 @@ from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
 
 @dataclass(frozen=True)
 class Model:
-    input: TensorSpec
+    input: TensorSpec  # the network's input that takes the picture
     geometry: InputGeometry
     outputs: dict[str, TensorSpec]
     layout: Layout

@@ -1,7 +1,8 @@
 """Named, typed tensors."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -91,10 +92,34 @@ class InputGeometry:
         )
 
 
-def only_input(inputs: list[TensorSpec]) -> TensorSpec:
+def image_input(inputs: Mapping[str, TensorSpec]) -> TensorSpec:
+    """The one among a network's inputs that takes the picture."""
+    images = [tensor for tensor in inputs.values() if len(tensor.shape) == 4]
+    return images[0] if len(images) == 1 else only_input(inputs)
+
+
+def only_input(inputs: Mapping[str, TensorSpec]) -> TensorSpec:
+    """For the stages, which have nothing to feed a network but the picture."""
     if len(inputs) != 1:
         raise InputError(
-            f"the model has {len(inputs)} inputs ({', '.join(map(str, inputs))}) where a YOLO has "
-            "one image; export it with the image as its only input"
+            f"the model has {len(inputs)} inputs ({', '.join(map(str, inputs.values()))}) where a "
+            "YOLO has one image; export it with the image as its only input"
         )
-    return inputs[0]
+    return next(iter(inputs.values()))
+
+
+def fixed_inputs(
+    declared: Mapping[str, TensorSpec], image_shape: tuple[int, ...]
+) -> dict[str, TensorSpec]:
+    """The inputs for a picture of that shape. What is dynamic in the others counts as the batch."""
+    image = image_input(declared)
+
+    def shape_of(tensor: TensorSpec) -> tuple[int, ...]:
+        others = tuple(image_shape[0] if size < 0 else size for size in tensor.shape)
+        return image_shape if tensor is image else others
+
+    return {name: replace(tensor, shape=shape_of(tensor)) for name, tensor in declared.items()}
+
+
+def zeros_for(inputs: Mapping[str, TensorSpec]) -> dict[str, np.ndarray]:
+    return {name: np.zeros(tensor.shape, tensor.dtype) for name, tensor in inputs.items()}

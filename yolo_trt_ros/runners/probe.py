@@ -13,7 +13,7 @@ from yolo_trt_ros.models.identify import identify
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs
-from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.models.tensors import InputGeometry, only_input
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -33,16 +33,15 @@ def probe_frame() -> Frame:
 
 def probe_model(network: Network, description: Description) -> Model:
     said = combined(description, network.metadata)
-    geometry = InputGeometry.of(network.input)
-    plain = preprocessing_for(said, "ultralytics", network.input)
-    stored = network.run(input_tensor(probe_frame(), plain, network.input))
+    image = only_input(network.inputs)
+    geometry = InputGeometry.of(image)
+    plain = preprocessing_for(said, "ultralytics", image)
+    stored = network.run({image.name: input_tensor(probe_frame(), plain, image)})
     specs = {name: replace(network.outputs[name], shape=stored[name].shape) for name in stored}
     outputs = {name: specs[name].real(stored[name]) for name in specs}
     integers = [name for name, s in specs.items() if s.dtype.kind in "iu" and not s.scale]
     layout = identify(ProbedOutputs(geometry, outputs, frozenset(integers), said))
     names = said.names or tuple(map(str, range(layout.class_count or UNNAMED_CLASSES)))
-    preprocessing = preprocessing_for(said, layout.preprocessing, network.input)
+    preprocessing = preprocessing_for(said, layout.preprocessing, image)
     agnostic = bool(said.class_agnostic)
-    return Model(
-        network.input, geometry, specs, layout, preprocessing, names, agnostic, said.nms_iou
-    )
+    return Model(image, geometry, specs, layout, preprocessing, names, agnostic, said.nms_iou)

@@ -16,7 +16,7 @@ from yolo_trt_ros.convert.options import BuildOptions
 
 graph = open(sys.argv[1], "rb").read()
 options = BuildOptions(sys.argv[2], batch=2, workspace_mb=1024)
-print(len(build_plan(graph, OnnxRuntimeNetwork(graph).input, options, offline_target="SM86")))
+print(len(build_plan(graph, OnnxRuntimeNetwork(graph).inputs, options, offline_target="SM86")))
 """
 
 

@@ -23,8 +23,9 @@ pytestmark = pytest.mark.gpu
 @in_context
 def engine_input(detector):
     network = loaded_of(detector).runner.network
-    values = np.empty(network.input.shape, network.input.dtype)
-    the_gpu().driver.memcpy_dtoh(values, network.address(network.input.name))
+    (tensor,) = network.inputs.values()
+    values = np.empty(tensor.shape, tensor.dtype)
+    the_gpu().driver.memcpy_dtoh(values, network.address(tensor.name))
     return values
 
 

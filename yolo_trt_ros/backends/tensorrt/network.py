@@ -1,5 +1,6 @@
 """A TensorRT engine, with its buffers and its dedicated stream."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,13 @@ from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.gpu.memory import DeviceBuffer, Memory
 from yolo_trt_ros.models.metadata import trained_size
-from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, only_input, tensor_dtype
+from yolo_trt_ros.models.tensors import (
+    InputGeometry,
+    TensorSpec,
+    fixed_inputs,
+    image_input,
+    tensor_dtype,
+)
 from yolo_trt_ros.system.files import default_cache_dir, digest, read_cached, write_cached
 
 _NUMPY_NAMES = {"FLOAT": "float32", "HALF": "float16"}
@@ -125,24 +132,25 @@ class TensorRtNetwork:
         engine, trt = self._engine, self._trt
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
-        declared = only_input([self._declared(name) for name in inputs])
-        shapes = self._input_shapes(declared, input_size, batch)
-        self.input, compiled = replace(declared, shape=shapes[-1]), b""
+        declared = {name: self._declared(name) for name in inputs}
+        shapes = self._input_shapes(image_input(declared), input_size, batch)
+        self.inputs, compiled = fixed_inputs(declared, shapes[-1]), b""
         if is_rtx(trt):
             path = kernels_path(cache_dir, file, shapes)
             compiled = read_cached(path)
             self._unsaved_kernels = None if compiled else path
         contexts, self._kernels = new_contexts(trt, engine, len(shapes), compiled)
         for shape, context in zip(shapes, contexts, strict=True):
-            if context is None or not context.set_input_shape(declared.name, shape):
-                raise EngineLoadError(explain_load_failure())
+            for name, tensor in fixed_inputs(declared, shape).items():
+                if context is None or not context.set_input_shape(name, tensor.shape):
+                    raise EngineLoadError(explain_load_failure())
             self._contexts[shape[0]] = context
         self.outputs = {
             name: replace(self._declared(name), shape=tuple(context.get_tensor_shape(name)))
             for name in names
             if name not in inputs
         }
-        for tensor in (self.input, *self.outputs.values()):
+        for tensor in (*self.inputs.values(), *self.outputs.values()):
             if _depends_on_data(tensor):
                 self._growing[tensor.name] = _growing_output(trt, self._memory)
             else:
@@ -206,11 +214,12 @@ class TensorRtNetwork:
             raise DeviceError(f"TensorRT could not run the engine: {take_errors()}")
 
     @in_context
-    def run(self, images: np.ndarray) -> dict[str, np.ndarray]:
+    def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The plain way, through host arrays: for probing and checking, not for frames."""
         driver = the_gpu().driver
-        driver.memcpy_htod_async(self.address(self.input.name), images, self.stream)
-        self.enqueue(len(images))
+        for name, values in inputs.items():
+            driver.memcpy_htod_async(self.address(name), values, self.stream)
+        self.enqueue(len(inputs[image_input(self.inputs).name]))
         outputs = {}
         for name, tensor in self.outputs.items():
             outputs[name] = values = np.empty(self.current_shape(name), tensor.dtype)

@@ -7,13 +7,13 @@ Its data-dependent shapes keep an engine out of a CUDA graph, and TensorRT-RTX c
 import logging
 from dataclasses import replace
 
-import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.convert.graph.editing import Wiring, copied, keep_outputs, metadata_of, weights_of
 from yolo_trt_ros.models.metadata import OWN_NMS_KEY, described_by, embed, literal
+from yolo_trt_ros.models.tensors import zeros_for
 
 log = logging.getLogger(__name__)
 _IOU_INPUT = 3
@@ -46,7 +46,7 @@ def _decoded_rows(model: ModelProto, wiring: Wiring, nms: NodeProto) -> onnx.Val
 def _has_corners(model: ModelProto, input_size: tuple[int, int] | None) -> bool:
     """Some exports make their head give corners for the NMS; then x2 > x1 in every cell."""
     network = OnnxRuntimeNetwork(model.SerializeToString(), input_size)
-    rows = next(iter(network.run(np.zeros(network.input.shape, network.input.dtype)).values()))[0]
+    rows = next(iter(network.run(zeros_for(network.inputs)).values()))[0]
     return len(rows) < rows.shape[1] and bool((rows[2:4] > rows[:2]).mean() > 0.99)
 
 

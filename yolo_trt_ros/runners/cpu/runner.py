@@ -1,11 +1,12 @@
 """The CPU stages around a network."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
 
+from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame, plain_memory
 from yolo_trt_ros.core.result import Result
@@ -24,10 +25,8 @@ class CpuRunner:
     depth = 1
     frame_memory = staticmethod(plain_memory)
 
-    def __init__(
-        self, model: Model, run: Callable[[np.ndarray], dict[str, np.ndarray]], max_detections: int
-    ) -> None:
-        self._model, self._run, self._max_detections = model, run, max_detections
+    def __init__(self, model: Model, network: Network, max_detections: int) -> None:
+        self._model, self._network, self._max_detections = model, network, max_detections
         self._input = np.zeros(model.input.shape, model.input.dtype)
         self.batch = model.geometry.batch
 
@@ -37,7 +36,7 @@ class CpuRunner:
         for frame, image in zip(frames, self._input, strict=False):
             letterbox(frame, model.preprocessing, model.input, image)
         prepared = time.perf_counter()
-        outputs = self._run(self._input)
+        outputs = self._network.run({model.input.name: self._input})
         inferred = time.perf_counter()
         outcomes: list[Outcome] = []
         for image, frame in enumerate(frames):

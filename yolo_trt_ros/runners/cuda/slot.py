@@ -53,7 +53,7 @@ class Slot:
         head = self._model.layout.heads[0]
         for image, job in enumerate(self._jobs):
             job["input"] = (
-                network.address(network.input.name) + network.input.nbytes // batch * image
+                network.address(self._model.input.name) + self._model.input.nbytes // batch * image
             )
             job["outputs"] = [
                 network.address(name) + (0 if head.image_index else tensor.nbytes // batch * image)
