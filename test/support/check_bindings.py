@@ -16,7 +16,10 @@ from yolo_trt_ros.backends.tensorrt.log import explain_load_failure, tensorrt_lo
 from yolo_trt_ros.backends.tensorrt.network import _growing_output
 
 PACKAGE = Path(yolo_trt_ros.__file__).parent
-FILES = [*PACKAGE.glob("backends/tensorrt/*.py"), PACKAGE / "engines/builder.py"]
+FILES = [
+    *(PACKAGE / f"backends/tensorrt/{name}.py" for name in ("log", "network", "versions")),
+    PACKAGE / "engines/builder.py",
+]
 # What our variables and calls hold.
 TYPE_OF = {
     "trt": trt,
