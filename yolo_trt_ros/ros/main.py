@@ -4,10 +4,14 @@ import logging
 import os
 import signal
 import sys
+import threading
 from typing import Any
 
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
 from yolo_trt_ros.system.allocator import keep_freed_memory
+
+# `ros2 launch` follows its SIGINT with a SIGTERM after 5 s.
+STOP_SECONDS = 4
 
 
 class _RosLog(logging.Handler):
@@ -32,6 +36,19 @@ def _exit_now(code: int) -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(code)
+
+
+def _give_up_stopping() -> None:
+    print(f"detector_node: its work did not stop in {STOP_SECONDS} s; exiting", file=sys.stderr)
+    _exit_now(0)
+
+
+def _note_signal(signals: list[int], number: int) -> None:
+    if not signals:
+        deadline = threading.Timer(STOP_SECONDS, _give_up_stopping)
+        deadline.daemon = True
+        deadline.start()
+    signals.append(number)
 
 
 def _run(signals: list[int]) -> int:
@@ -84,7 +101,7 @@ def main() -> int:
     keep_freed_memory()
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, frame: signals.append(number))
+        signal.signal(number, lambda number, frame: _note_signal(signals, number))
     try:
         return _run(signals)
     except ImportError as error:
