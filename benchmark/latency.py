@@ -10,10 +10,10 @@ from benchmark.floor import Floor
 from benchmark.measuring import Report, interleaved_ms, medians_ms, one_frame
 from benchmark.peer_samples import SamplesPipeline
 from benchmark.peer_ultralytics import UltralyticsPipeline
-from benchmark.workload import MAIN, MODELS, Workload
+from benchmark.workload import MAIN, MODELS, Workload, load
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.cli.bench import measure
 from yolo_trt_ros.gpu.context import in_context
+from yolo_trt_ros.offline.bench import measure
 
 
 @in_context
@@ -33,7 +33,7 @@ def floor(work: Workload, report: Report) -> None:
     report.add("frame ms", median | tails)
     report.target("median over the floor", median["ours"] / median["floor"], at_most=1.2)
     report.target("p99 over the median", tails["ours p99"] / median["ours"], at_most=1.5)
-    figures = measure(detector, [Frame(work.picture)], 200)
+    figures = measure(load(work.engine(MAIN)), [Frame(work.picture)], 200)
     report.add(
         "host stage ms", {name: values["median"] for name, values in figures["stages_ms"].items()}
     )

@@ -9,14 +9,13 @@ from functools import partial
 import numpy as np
 
 from benchmark.measuring import Report, medians_ms, one_frame
-from benchmark.workload import MAIN, Workload
+from benchmark.workload import MAIN, Workload, load
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork, kernels_path
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.gpu.context import in_context, the_gpu
-from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.models.tensors import zeros_for
 from yolo_trt_ros.perception.messages import images
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
@@ -45,7 +44,10 @@ def cpu(work: Workload, report: Report) -> None:
 
     for threads in [count for count in (2, 4) if count <= (os.cpu_count() or 2)]:
         detector = Detector(work.model(MAIN), "onnxruntime", threads=threads)
-        model, options = loaded_of(detector).model, onnxruntime.SessionOptions()
+        model, options = (
+            load(work.model(MAIN), backend="onnxruntime").model,
+            onnxruntime.SessionOptions(),
+        )
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(str(work.model(MAIN)), options)
         feed = {"images": input_tensor(Frame(work.picture), model.preprocessing, model.input)}

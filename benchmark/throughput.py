@@ -11,17 +11,18 @@ import numpy as np
 
 from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
-from benchmark.workload import BATCHES, MAIN, Workload
-from yolo_trt_ros import Detector, Frame
+from benchmark.workload import BATCHES, MAIN, Workload, load
+from yolo_trt_ros import Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.inference.detector import loaded_of, selection_of, stream
+from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.writer import bag_writer
 from yolo_trt_ros.io.image_message import IMAGE
+from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import Replay
 from yolo_trt_ros.perception.messages import images
-from yolo_trt_ros.perception.pipeline import Pipeline
+from yolo_trt_ros.perception.parameters.table import DEFAULTS
 from yolo_trt_ros.system.allocator import keep_freed_memory
 
 FRAMES = 320
@@ -29,23 +30,27 @@ FRAMES = 320
 BAG_FRAMES = 960
 
 
-def _drain(detector: Detector, frames: list[Frame], masks: bool = True) -> None:
-    for result in stream(detector, islice(cycle(frames), FRAMES), masks):
+def _drain(loaded: LoadedModel, frames: list[Frame], masks: bool = True) -> None:
+    for result in loaded.detect(islice(cycle(frames), FRAMES), masks):
         _ = result.instance_mask
 
 
-def _as_received(detector: Detector, picture: np.ndarray) -> Frame:
+def _detect(loaded: LoadedModel, frames: list[Frame]) -> None:
+    list(loaded.detect(frames))
+
+
+def _as_received(loaded: LoadedModel, picture: np.ndarray) -> Frame:
     """In the memory that the node has the middleware write to."""
-    pixels = loaded_of(detector).runner.frame_memory(picture.nbytes).reshape(picture.shape)
+    pixels = loaded.scheduler.runner.frame_memory(picture.nbytes).reshape(picture.shape)
     pixels[...] = picture
     return Frame(pixels)
 
 
 @in_context
-def _engine_and_kernels(detector: Detector, frames: list[Frame]) -> None:
+def _engine_and_kernels(loaded: LoadedModel, frames: list[Frame]) -> None:
     """The frames' CUDA graph, over and over, with no copy and no host work."""
-    runner = loaded_of(detector).runner
-    submission = runner.submit(frames, selection_of(detector), True)
+    runner = loaded.scheduler.runner
+    submission = runner.submit(frames, loaded.selection, True)
     for _ in range(FRAMES // len(frames) - 1):
         submission.slot.graphs[len(frames)].launch()
     runner.network.stream.synchronize()
@@ -56,14 +61,14 @@ def _engine_and_kernels(detector: Detector, frames: list[Frame]) -> None:
 def cameras(work: Workload, report: Report) -> None:
     for batch in BATCHES:
         engine = work.engine(MAIN, batch)
-        detector, bare = Detector(engine, batch=batch), Floor(engine, work.picture, batch=batch)
-        frames = [_as_received(detector, work.picture) for _ in range(batch)]
+        loaded, bare = load(engine, batch=batch), Floor(engine, work.picture, batch=batch)
+        frames = [_as_received(loaded, work.picture) for _ in range(batch)]
         arrays = [Frame(work.picture.copy()) for _ in range(batch)]
         jobs = {
-            "ours": partial(_drain, detector, frames),
-            "without masks": partial(_drain, detector, frames, False),
-            "from plain arrays": partial(_drain, detector, arrays),
-            "engine and kernels": partial(_engine_and_kernels, detector, frames),
+            "ours": partial(_drain, loaded, frames),
+            "without masks": partial(_drain, loaded, frames, False),
+            "from plain arrays": partial(_drain, loaded, arrays),
+            "engine and kernels": partial(_engine_and_kernels, loaded, frames),
             "bare engine": partial(bare.engine, FRAMES // batch),
         }
         rates = {
@@ -77,9 +82,9 @@ def cameras(work: Workload, report: Report) -> None:
         )
         report.add(
             f"batch {batch} ms",
-            medians_ms({"one camera alone": partial(detector.detect, frames[:1])}, rounds=2),
+            medians_ms({"one camera alone": partial(_detect, loaded, frames[:1])}, rounds=2),
         )
-        detector.close()
+        loaded.close()
 
 
 def _best_rates(jobs: Mapping[str, Callable[[], object]], output: Path) -> dict[str, float]:
@@ -108,14 +113,14 @@ def replay(work: Workload, report: Report) -> None:
     source, output = work.folder / "raw-bag", work.folder / "results"
     shutil.rmtree(source, ignore_errors=True)
     _write_images(source, work)
-    detector, bare = Detector(work.engine(MAIN)), Floor(work.engine(MAIN), work.picture)
+    loaded, bare = load(work.engine(MAIN)), Floor(work.engine(MAIN), work.picture)
     with open_bag(source) as bag:
-        replay_of = partial(Replay, bag, {"/image": "/yolo"}, "/yolo", Pipeline, 0.25)
+        replay_of = partial(Replay, bag, find_cameras(bag, DEFAULTS, "/yolo"), "/yolo")
         jobs = {
             "bare engine": partial(bare.engine, BAG_FRAMES),
             "reader": lambda: sum(1 for _ in bag.messages(["/image"])),
-            "detections": partial(replay_of(masks=False).run, detector, output),
-            "with masks": partial(replay_of(masks=True).run, detector, output),
+            "detections": lambda: replay_of(masks=False).run(loaded, output),
+            "with masks": lambda: replay_of(masks=True).run(loaded, output),
             "writer of the masks alone": partial(_write_images, output, work),
         }
         rates = _best_rates(jobs, output)

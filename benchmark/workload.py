@@ -4,16 +4,25 @@ import subprocess
 import sys
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 from benchmark.measuring import busy_photo
 from yolo_trt_ros import Detector
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.models.selection import select
 
 MAIN = "yolov8n-seg"
 MODELS = {MAIN: "yolov8", "yolov5n": "yolov5", "yolov5n-seg": "yolov5", "yolox_nano": "yolox"}
 BATCHES = (1, 4, 8)
+
+
+def load(model: Path, **settings: Any) -> LoadedModel:
+    """As a Detector would, for the parts that look inside."""
+    return LoadedModel(model, Settings(**settings), lambda names: select(names, 0.25, 0.45))
 
 
 class Workload:

@@ -10,7 +10,6 @@ import pytest
 from support import planted
 from support.graphs import planted_model
 from yolo_trt_ros import Detector, Frame
-from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
@@ -95,7 +94,7 @@ def test_ambiguous_shapes_list_the_readings_and_the_setting(tmp_path):
     ):
         on_cpu(path)
     for options in ({"labels": NAMES}, {"description": READY / "yolox_decoded.yaml"}):
-        assert loaded_of(on_cpu(path, **options)).model.layout.name == "yolox_decoded"
+        assert on_cpu(path, **options)._loaded.model.layout.name == "yolox_decoded"
 
 
 def test_raw_heads_ask_for_their_anchors(tmp_path):
@@ -138,7 +137,7 @@ def test_the_preprocessing_of_each_family(tmp_path):
         "tao": canvas(128, picture.mean((0, 1))) - (103.939, 116.779, 123.68),
     }
     for name, tensor in expected.items():
-        model = loaded_of(on_cpu(path, description={"preprocessing": name})).model
+        model = on_cpu(path, description={"preprocessing": name})._loaded.model
         found = input_tensor(Frame(padded, "bgr8", 5, 3, 16), model.preprocessing, model.input)
         np.testing.assert_allclose(found[0].transpose(1, 2, 0), tensor, atol=1e-4, err_msg=name)
 

@@ -7,7 +7,6 @@ from support import planted
 from support.graphs import engine_as_is, planted_model
 from support.planted import CASES, OBJECTS, expected_boxes
 from yolo_trt_ros import Detector
-from yolo_trt_ros.inference.detector import loaded_of
 
 PICTURE = np.zeros((720, 1280, 3), np.uint8)
 
@@ -30,7 +29,7 @@ def test_each_layout_gives_the_planted_objects(open_planted, name, dtype):
     outputs = {k: v.astype(dtype) if v.dtype.kind == "f" else v for k, v in case.outputs.items()}
     with open_planted(outputs, case.metadata, description=case.description) as detector:
         (result,) = detector.detect([PICTURE])
-        assert loaded_of(detector).model.layout.name == case.layout
+        assert detector._loaded.model.layout.name == case.layout
     assert result.class_ids.tolist() == [o[5] for o in OBJECTS]
     np.testing.assert_allclose(result.scores, [o[4] for o in OBJECTS], atol=0.002)
     np.testing.assert_allclose(
@@ -186,18 +185,17 @@ def test_selection(open_planted, options, labels):
 
 
 def test_weak_detections_are_ordinary_rows_after_the_others_and_have_no_mask(open_planted):
-    from yolo_trt_ros.inference.detector import keep_weak_detections, selection_of
 
     outputs = {
         "output0": planted.yolov8(extras=1),
         "output1": np.ones((1, 1, 160, 160), np.float32),
     }
     detector = open_planted(outputs, class_thresholds={1: 0.95})
-    keep_weak_detections(detector, 0.1)
+    detector._loaded.selection = detector._loaded.selection.with_weak_above(0.1)
     (found,) = detector.detect([PICTURE])
     assert found.class_ids.tolist() == [0, 2, 1] and len(found.boxes) == len(found.labels) == 3
     assert found.masks.any((1, 2)).tolist() == [True, True, False]
-    result = selection_of(detector).without_weak(found)
+    result = detector._loaded.selection.without_weak(found)
     assert (result.class_ids.tolist(), result.labels) == ([0, 2], ["0", "2"])
     assert (len(result.boxes), len(result.masks), result.instance_mask.max()) == (2, 2, 2)
     assert result.instance_mask[180, 320] == 0

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from yolo_trt_ros.perception.depth import Intrinsics, locate_in_3d
+from yolo_trt_ros.io.camera_info import Intrinsics
+from yolo_trt_ros.perception.depth import locate_in_3d
 from yolo_trt_ros.sample.scene import Shape, render
 
 CAMERA = Intrinsics(640, 480, 500.0, 500.0, 319.5, 239.5)

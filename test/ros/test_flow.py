@@ -1,14 +1,17 @@
-"""QoS, queues and rates."""
+"""QoS, queues, rates and threads."""
 
+import signal
 import time
+from collections import Counter
 
+import cv2
 import numpy as np
+import pytest
 from rclpy.qos import ReliabilityPolicy
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from vision_msgs.msg import Detection3DArray
 
-from support.bags import read_results, write_bag
-from support.ros import boxes_of, image_message, labels_of, seconds
-from yolo_trt_ros.sample import SAMPLE_MODEL
+from support.ros import image_message, seconds
 from yolo_trt_ros.sample.scene import moving_scene
 
 PICTURE = moving_scene(1, 320, 240).picture
@@ -26,6 +29,15 @@ def slowly(*arguments):
 CpuRunner.submit = slowly
 sys.exit(main())
 """
+
+
+def settled_counts(robot, at_least=1, camera="camera"):
+    """The camera's counts, once every frame that it received is accounted for."""
+    fates = ("processed", "dropped", "rate limited")
+    _, values = robot.status(
+        camera, lambda _, v: at_least <= int(v["received"]) == sum(int(v[fate]) for fate in fates)
+    )
+    return Counter({name: int(values[name]) for name in ("received", *fates)})
 
 
 def input_reliability(robot):
@@ -103,67 +115,146 @@ def test_queue_all_reports_an_overflow_as_an_error(robot):
     assert robot.log.count("[ERROR]") == 1
 
 
-def test_a_rate_limit(robot):
-    robot.start(max_rate=5)
+def test_max_rate_lets_only_so_many_frames_pass_and_changes_live(robot):
+    def send_and_count(count):
+        """With `queue: all` nothing is dropped, so only the limit can hold a frame back."""
+        before, started = settled_counts(robot), time.monotonic()
+        for index in range(count):
+            camera.publish(image_message(PICTURE, stamp=index))
+            robot.spin(1 / 30)
+        took = time.monotonic() - started
+        return settled_counts(robot, before["received"] + count) - before, took
+
+    robot.start(max_rate=2, queue="all")
+    camera = robot.camera(depth=100)
+    robot.ask(camera, image_message(PICTURE), robot.listen())
+    counts, took = send_and_count(60)
+    assert 3 <= counts["processed"] <= 2 * took + 2 and counts["rate limited"] >= 30
+    assert robot.set("max_rate", 0).successful
+    assert send_and_count(10)[0] == {"received": 10, "processed": 10}
+
+
+# The real node, in which one function says that it was called and then never returns.
+STALLED = """
+import sys, threading
+from yolo_trt_ros.ros.main import main
+import {module} as module
+
+plain = module.{function}
+def stall(*arguments):
+    if not ({condition}):
+        return plain(*arguments)
+    print("stalled", flush=True)
+    threading.Event().wait()
+module.{function} = stall
+sys.exit(main())
+"""
+
+
+def stalled(module, function, condition="True"):
+    script = STALLED.format(module=f"yolo_trt_ros.{module}", function=function, condition=condition)
+    return "-c", script
+
+
+def send_until_stalled(robot, *publishers_and_messages):
+    def send():
+        for publisher, message in publishers_and_messages:
+            publisher.publish(message)
+        robot.spin(0.2)
+
+    robot.until(lambda: "stalled" in robot.log, 40, send)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        stalled("perception.pipeline", "draw_overlay"),
+        stalled("ros.publishers", "publish", "arguments[0].topic_name.endswith('overlay')"),
+    ],
+    ids=["drawing", "a subscriber that takes nothing"],
+)
+def test_a_stalled_overlay_holds_no_detection_up(robot, program):
+    robot.start(program=program)
     camera, detections = robot.camera(), robot.listen()
-    robot.ask(camera, image_message(PICTURE), detections)
-    detections.clear()
-    started = time.monotonic()
-    for index in range(60):
-        camera.publish(image_message(PICTURE, stamp=1 + index))
-        robot.spin(1 / 30)
-    assert 3 <= len(detections) <= 5 * (time.monotonic() - started) + 2
-
-
-def test_a_stalled_overlay_holds_no_detection_up(robot):
-    stalled = "import sys, threading, yolo_trt_ros.ros.camera as c, yolo_trt_ros.ros.main as m\n"
-    stalled += "c.draw_overlay = lambda *_: threading.Event().wait(); sys.exit(m.main())"
-    robot.start(program=("-c", stalled))
-    camera, detections, overlays = (
-        robot.camera(),
-        robot.listen(),
-        robot.listen("yolo/overlay", Image),
-    )
-    for index in range(10):
+    robot.listen("yolo/overlay", Image)
+    send_until_stalled(robot, (camera, image_message(PICTURE)))
+    for index in range(1, 6):
         robot.ask(camera, image_message(PICTURE, stamp=index), detections)
-    assert overlays == []
-    robot.process.kill()
-    robot.process.wait()
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        stalled("io.image_message", "decode_message"),
+        stalled("perception.pipeline", "Tracker.update", "arguments[1] == 0"),
+        stalled("perception.depth_pairing", "locate_in_3d"),
+        stalled("ros.publishers", "publish", "'/slow/' in arguments[0].topic_name"),
+    ],
+    ids=["decoding", "tracking", "3D", "publishing"],
+)
+def test_one_cameras_work_delays_no_other_camera(robot, program):
+    robot.start(program=program, cameras=["slow", "fast"], slow={"depth_topic": "d"}, tracking=True)
+    jpeg = CompressedImage(format="jpeg", data=cv2.imencode(".jpg", PICTURE)[1].tobytes())
+    info = CameraInfo(
+        width=320, height=240, k=[300.0, 0.0, 160.0, 0.0, 300.0, 120.0, 0.0, 0.0, 1.0]
+    )
+    robot.listen("yolo/slow/detections_3d", Detection3DArray)
+    send_until_stalled(
+        robot,
+        (robot.camera("slow/camera_info", message_type=CameraInfo), info),
+        (robot.camera("d"), image_message(np.ones((240, 320), np.float32), "32FC1")),
+        (robot.camera("slow/image/compressed", message_type=CompressedImage), jpeg),
+    )
+    camera, detections = robot.camera("fast/image"), robot.listen("yolo/fast/detections")
+    for index in range(1, 4):
+        assert robot.ask(camera, image_message(PICTURE, stamp=index), detections).detections
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_node_even_if_inference_is_stuck(robot, number):
+    robot.start(program=stalled("runners.cpu.runner", "CpuRunner.submit"), backend="onnxruntime")
+    send_until_stalled(robot, (robot.camera(), image_message(PICTURE)))
+    assert robot.stop(number) == 0 and "did not stop" in robot.log
+
+
+def test_a_frame_that_waits_behind_other_cameras_gives_its_turn_to_a_newer_one(robot):
+    names = ["a", "b", "c", "d"]
+    robot.start(program=("-c", SLOWED), backend="onnxruntime", cameras=names)
+    cameras = [robot.camera(f"{name}/image") for name in names]
+    inboxes = [robot.listen(f"yolo/{name}/detections") for name in names]
+    for _ in range(150):
+        for camera in cameras:
+            camera.publish(image_message(PICTURE[::4, ::4], stamp=time.time()))
+        robot.spin(1 / 40)
+    for name, inbox in zip(names, inboxes, strict=True):
+        values = robot.status(f"camera {name}")[1]
+        # In turn, each would wait for three runs of 100 ms.
+        assert float(values["latency queue (ms)"]) < 150
+        stamps = [seconds(message) for message in inbox]
+        assert len(stamps) > 4 and stamps == sorted(set(stamps))
+    counts = settled_counts(robot, camera="camera a")
+    assert counts["dropped"] > 100
+
+
+SPYING = """
+import sys
+from yolo_trt_ros.inference.scheduler import Scheduler
+from yolo_trt_ros.perception import pipeline
+from yolo_trt_ros.ros.main import main
+
+submit, draw = Scheduler.submit, pipeline.draw_overlay
+Scheduler.submit = lambda self, r: print("masks", r[0].masks, flush=True) or submit(self, r)
+pipeline.draw_overlay = lambda *arguments: print("drawn", flush=True) or draw(*arguments)
+sys.exit(main())
+"""
 
 
 def test_masks_and_overlays_are_not_made_while_nobody_subscribes(robot):
-    spy = "import sys, yolo_trt_ros.inference.detector as d, yolo_trt_ros.ros.main as m, yolo_trt_ros.core.result as r\n"
-    spy += "init = r.Result.__init__\n"
-    spy += "r.Result.__init__ = lambda *a, **k: print('masks', k['mask_source'] is not None, flush=True) or init(*a, **k)\nsys.exit(m.main())"
-    robot.start(program=("-c", spy))
+    robot.start(program=("-c", SPYING))
     camera, detections = robot.camera(), robot.listen()
     robot.ask(camera, image_message(PICTURE), detections)
     assert "masks False" in robot.log and "masks True" not in robot.log
     robot.ask(camera, image_message(PICTURE, stamp=1), robot.listen("yolo/class_mask", Image))
-    assert "masks True" in robot.log
-
-
-def test_the_live_node_and_replay_give_the_same_detections(robot, cli, tmp_path):
-    from rosbags.rosbag2 import Reader
-
-    bag = write_bag(tmp_path / "in", [moving_scene(k / 10, 320, 240).picture for k in range(40)])
-    assert (
-        cli("replay", SAMPLE_MODEL, bag, "-o", tmp_path / "out", "--tracking", "--threads", 1)[0]
-        == 0
-    )
-    robot.start(queue="all", tracking=True, use_sim_time=True)
-    camera, detections = robot.camera(depth=100), robot.listen()
-    robot.spin(1)
-    with Reader(bag) as reader:
-        for _, _, message in reader.messages():
-            camera.publish(bytes(message))
-    robot.until(lambda: len(detections) == 40, 60)
-    for live, replayed in zip(detections, read_results(tmp_path / "out"), strict=True):
-        assert (seconds(live), labels_of(live)) == (seconds(replayed), labels_of(replayed))
-        assert [d.id for d in live.detections] == [d.id for d in replayed.detections]
-        np.testing.assert_array_equal(boxes_of(live), boxes_of(replayed))
-    # The bag loops: its stamps jump back, and the objects are new ones.
-    again = robot.ask(
-        camera, image_message(moving_scene(0, 320, 240).picture, stamp=99), detections
-    )
-    assert sorted(d.id for d in again.detections) == ["4", "5", "6"]
+    assert "masks True" in robot.log and "drawn" not in robot.log
+    robot.ask(camera, image_message(PICTURE, stamp=2), robot.listen("yolo/overlay", Image))
+    assert "drawn" in robot.log

@@ -60,6 +60,44 @@ def write_bag(path, pictures, storage="sqlite3", compression=None, topics=("/cam
     return path
 
 
+def camera_info(width, height, focal=300.0, distortion=(), little_endian=True):
+    types, name = STORE.types, "sensor_msgs/msg/CameraInfo"
+    header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](0, 0), "camera")
+    k = np.array([focal, 0, width / 2, 0, focal + 10, height / 2, 0, 0, 1])
+    roi = types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+    model = "plumb_bob" if distortion else ""
+    arrays = (np.array(distortion, float), k, np.eye(3).ravel(), np.zeros(12))
+    info = types[name](header, height, width, model, *arrays, 0, 0, roi)
+    return bytes(STORE.serialize_cdr(info, name, little_endian=little_endian))
+
+
+def rgbd_messages(scenes, image="/rgb/image", depth="/depth", depth_lag=0.004):
+    """Topic, type, seconds and message; ten frames a second. Depth comes first every other time."""
+    height, width = scenes[0].depth.shape
+    info = f"{image.rpartition('/')[0]}/camera_info"
+    yield info, "CameraInfo", 99.0, camera_info(width, height)
+    for index, scene in enumerate(scenes):
+        stamp = 100 + index / 10
+        pair = [
+            (image, serialised(scene.picture, stamp)),
+            (depth, serialised(scene.depth, stamp + depth_lag, encoding="32FC1")),
+        ]
+        for order, (topic, data) in enumerate(pair[:: 1 if index % 2 else -1]):
+            yield topic, "Image", stamp + order / 100, data
+
+
+def write_messages(path, messages, storage="sqlite3"):
+    """Each is a topic, a type of sensor_msgs, seconds and the serialised message."""
+    plugin, connections = rosbag2.StoragePlugin[storage.upper()], {}
+    with rosbag2.Writer(path, version=8, storage_plugin=plugin) as writer:
+        for topic, kind, seconds, data in messages:
+            if topic not in connections:
+                name = f"sensor_msgs/msg/{kind}"
+                connections[topic] = writer.add_connection(topic, name, typestore=STORE)
+            writer.write(connections[topic], round(seconds * 1e9), data)
+    return path
+
+
 def read_results(path, topic="/yolo/detections"):
     """Deserialised with the definitions that the bag itself carries."""
     from rosbags.highlevel import AnyReader

@@ -103,15 +103,14 @@ def assert_kernels_agree_with_cpu_stages(detector, pictures):
     """Both around the same engine: for random networks, which amplify FP16's or TF32's rounding too much to
     be compared with another run-time."""
     from yolo_trt_ros.core.frame import Frame
-    from yolo_trt_ros.inference.detector import loaded_of, selection_of
     from yolo_trt_ros.runners.cpu.runner import CpuRunner
 
-    loaded, found, expected = loaded_of(detector), [], []
-    on_cpu = CpuRunner(loaded.model, loaded.runner.network, 3000)
+    loaded, found, expected = detector._loaded, [], []
+    on_cpu = CpuRunner(loaded.model, loaded.scheduler.runner.network, 3000)
     for index, picture in enumerate(pictures):
         (result,) = detector.detect([picture])
         found += entries(index, result)
-        (reference,) = on_cpu.submit([Frame(picture)], selection_of(detector), True).outcomes
+        (reference,) = on_cpu.submit([Frame(picture)], detector._loaded.selection, True).outcomes
         expected += entries(index, reference)[: len(result) if result.truncated else None]
     outcome = agreement(found, expected, min_score=0, score_tolerance=1e-4)
     assert outcome.counted > 20 and outcome.share >= 0.99

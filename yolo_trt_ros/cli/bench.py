@@ -2,25 +2,17 @@
 
 import argparse
 import json
-import time
-from collections import defaultdict
-from itertools import cycle, islice
-from typing import Any
+from itertools import islice
 
 import cv2
-import numpy as np
 
 from yolo_trt_ros.cli import common
-from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame, check_size
-from yolo_trt_ros.inference.detector import Detector, loaded_of, selection_of, stream
 from yolo_trt_ros.io.pictures import list_pictures, load_picture
-from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
-from yolo_trt_ros.runners.cuda.runner import CudaRunner
+from yolo_trt_ros.offline.bench import measure
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.files import write_atomically
-
-WARM_UP_FRAMES = 5
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -62,55 +54,12 @@ def _frames(arguments: argparse.Namespace) -> list[Frame]:
     )
 
 
-def measure(detector: Detector, frames: list[Frame], count: int) -> dict[str, Any]:
-    loaded, selection = loaded_of(detector), selection_of(detector)
-    runner, seconds, detections = loaded.runner, defaultdict(list), []
-    for frame in islice(cycle(frames), WARM_UP_FRAMES + count):
-        started = time.perf_counter()
-        finished = runner.collect(runner.submit([frame], selection, True))
-        (result,) = finished.outcomes
-        if isinstance(result, FrameError):
-            raise result
-        collected = time.perf_counter()
-        has_masks = result.instance_mask is not None
-        ended = time.perf_counter()
-        lazy = {"masks": ended - collected} if has_masks and loaded.backend != "tensorrt" else {}
-        for stage, value in {**finished.stage_seconds, **lazy, "total": ended - started}.items():
-            seconds[stage].append(1000 * value)
-        detections.append(len(result))
-    started = time.perf_counter()
-    for outcome in stream(detector, islice(cycle(frames), count), True):
-        _ = isinstance(outcome, FrameError) or outcome.instance_mask
-    rate = count / (time.perf_counter() - started)
-    on_gpu = (
-        stage_milliseconds(runner, frames[0], selection) if isinstance(runner, CudaRunner) else {}
-    )
-    return {
-        "backend": loaded.backend,
-        "precision": loaded.precision,
-        "frame": f"{frames[0].width}x{frames[0].height}",
-        "detections": float(np.mean(detections)),
-        "frames_per_second": rate,
-        "stages_ms": {
-            stage: dict(
-                zip(
-                    ("median", "p99"),
-                    np.percentile(values[WARM_UP_FRAMES:], (50, 99)).tolist(),
-                    strict=True,
-                )
-            )
-            for stage, values in seconds.items()
-        },
-        "on_gpu_ms": on_gpu,
-    }
-
-
 def run(arguments: argparse.Namespace) -> int:
     if arguments.frames < 1:
         raise InputError("--frames must be 1 or more")
     frames = _frames(arguments)
-    with common.open_detector(arguments.model, arguments) as detector:
-        figures = measure(detector, frames, arguments.frames)
+    with common.load_model(arguments.model, arguments) as loaded:
+        figures = measure(loaded, frames, arguments.frames)
     print(
         "{backend}, {precision}; {frame} frames with {detections:.1f} detections".format(**figures)
     )

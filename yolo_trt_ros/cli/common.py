@@ -1,9 +1,8 @@
 """Flags and helpers that several verbs share."""
 
 import argparse
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,11 @@ from typing import Any
 from tqdm import tqdm
 
 from yolo_trt_ros.convert.options import PRECISIONS
-from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.inference.detector import Detector, stream
-from yolo_trt_ros.inference.loaded_model import BACKENDS
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.inference.backends import BACKEND_CHOICES
+from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.settings import Settings
-from yolo_trt_ros.io.pictures import Picture, load_picture
-from yolo_trt_ros.runners.runner import Outcome
+from yolo_trt_ros.models.selection import select
 from yolo_trt_ros.system import progress
 
 MODEL_HELP = ".onnx, .engine, .tflite, Darknet .cfg, hf://owner/repo/file or a YAML description"
@@ -76,7 +73,7 @@ def add_detector_flags(
     parser: argparse.ArgumentParser, score: float = 0.25, iou: float = 0.45
 ) -> None:
     flag = parser.add_argument_group("detection").add_argument
-    flag("--backend", choices=BACKENDS, default="auto", help="default: auto")
+    flag("--backend", choices=BACKEND_CHOICES, default="auto", help="default: auto")
     flag(
         "--score",
         type=fraction,
@@ -135,48 +132,22 @@ def progress_bar() -> Iterator[None]:
             bar.close()
 
 
-def open_detector(model: str, arguments: argparse.Namespace, **overrides: Any) -> Detector:
+def class_thresholds_of(arguments: argparse.Namespace) -> dict[str | int, float]:
     try:
-        thresholds: dict[str | int, float] = {
-            k: float(v) for k, v in arguments.class_threshold or ()
-        }
+        return {name: float(score) for name, score in arguments.class_threshold or ()}
     except ValueError as error:
         raise InputError(f"--class-threshold takes NAME=NUMBER: {error}") from error
+
+
+def classes_of(arguments: argparse.Namespace) -> list[str]:
+    return arguments.classes.split(",") if arguments.classes else []
+
+
+def load_model(model: str, arguments: argparse.Namespace, **overrides: Any) -> LoadedModel:
+    wanted = (arguments.score, arguments.iou, classes_of(arguments), class_thresholds_of(arguments))
+    settings = Settings(**{**settings_of(arguments), **overrides})
     with progress_bar():
-        return Detector(
-            model,
-            score_threshold=arguments.score,
-            iou_threshold=arguments.iou,
-            classes=arguments.classes.split(",") if arguments.classes else None,
-            class_thresholds=thresholds,
-            **{**settings_of(arguments), **overrides},
-        )
-
-
-def detect_each(
-    detector: Detector, pictures: Iterable[Picture], unreadable: list[str], masks: bool = True
-) -> Iterator[tuple[str, Frame, Outcome]]:
-    """A picture that does not load adds its message to `unreadable`, and the rest go on."""
-    under_way: deque[tuple[str, Frame]] = deque()
-
-    def frames() -> Iterator[Frame]:
-        for picture in pictures:
-            try:
-                under_way.append((picture.name, load_picture(picture)))
-            except FrameError as error:
-                unreadable.append(str(error))
-            else:
-                yield under_way[-1][1]
-
-    with closing(stream(detector, frames(), masks)) as outcomes:
-        for outcome in outcomes:
-            yield *under_way.popleft(), outcome
-
-
-def refuse_if_any(problems: list[str]) -> None:
-    if problems:
-        more = f" (and {len(problems) - 1} more pictures)" if len(problems) > 1 else ""
-        raise InputError(problems[0] + more)
+        return LoadedModel(model, settings, lambda names: select(names, *wanted))
 
 
 def refuse_overwriting(output: Path, *inputs: Path) -> None:

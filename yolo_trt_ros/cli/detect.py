@@ -9,6 +9,7 @@ from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
 from yolo_trt_ros.offline.coco import result_entries
+from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 from yolo_trt_ros.perception.overlay import draw_overlay
 from yolo_trt_ros.system.files import write_atomically
 
@@ -33,9 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     entries: list[str] = []
     problems: list[str] = []
     succeeded = False
-    with common.open_detector(arguments.model, arguments) as detector:
+    with common.load_model(arguments.model, arguments) as loaded:
         masks = bool(arguments.json or overlays)
-        for name, frame, result in common.detect_each(detector, pictures, problems, masks):
+        for name, frame, result in detect_each(loaded, pictures, problems, masks):
             if isinstance(result, FrameError):
                 problems.append(f"{name}: {result}")
                 continue
@@ -48,5 +49,5 @@ def run(arguments: argparse.Namespace) -> int:
                 overlays.save(name, draw_overlay(frame, result))
     if arguments.json and succeeded:
         write_atomically(arguments.json, ("[\n" + ",\n".join(entries) + "\n]\n").encode())
-    common.refuse_if_any(problems)
+    refuse_if_any(problems)
     return 0

@@ -7,12 +7,7 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
 from yolo_trt_ros.engines.cache import summary
-from yolo_trt_ros.inference.loaded_model import (
-    choose_backend,
-    open_cpu_network,
-    open_engine,
-    probe_source,
-)
+from yolo_trt_ros.inference.backends import backends_for, choose_backend, open_engine, probe_source
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.system.extras import require
@@ -86,7 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
                 f"built     with {file.record['tensorrt']} on {file.record['gpu']}: {summary(file)}"
             )
         return 0
-    _show_model(open_cpu_network(source, options), source)
+    on_cpu = next(backend for backend in backends_for(source) if not backend.needs_gpu)
+    _show_model(on_cpu.open(source, options), source)
     if source.kind != "tflite":
         _show_audit(source, arguments)
     return 0

@@ -1,27 +1,39 @@
 """yolo_trt replay"""
 
 import argparse
-import re
+import logging
+from typing import Any
 
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.detector import keep_weak_detections
-from yolo_trt_ros.io.bags.reader import Bag, open_bag
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.writer import refuse_existing
+from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import Replay
-from yolo_trt_ros.perception.pipeline import Pipeline
-from yolo_trt_ros.perception.tracking import WEAK_THRESHOLD, Tracker
+from yolo_trt_ros.perception.parameters.file import read_parameter_file
+from yolo_trt_ros.perception.parameters.table import DEFAULTS
+from yolo_trt_ros.perception.parameters.values import CheckedParameters, selection_for, settings_for
+
+log = logging.getLogger(__name__)
+_ONLY_FOR_THE_NODE = ("autostart", "build_only", "queue_size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
-    flag("model", help=common.MODEL_HELP)
+    flag("model", nargs="?", help=f"{common.MODEL_HELP}; default: the parameter file's")
     flag(
         "bag",
         type=common.user_path,
         help="an MCAP or sqlite3 bag; for several cameras repeat --topic NAME=TOPIC",
     )
     flag("-o", "--output", type=common.user_path, required=True, metavar="BAG")
+    flag(
+        "--params-file",
+        type=common.user_path,
+        metavar="FILE",
+        help="the node's parameter file; flags override it",
+    )
     flag(
         "--video",
         type=common.user_path,
@@ -30,53 +42,63 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flag("--no-masks", action="store_true", help="leave the mask topics out")
     flag("--tracking", action="store_true", help="fill in Detection2D.id")
-    flag("--track-timeout", type=float, default=1.0, metavar="SECONDS", help="default: 1")
-    flag("--class-id-format", choices=("name", "index"), default="name", help="default: name")
-    flag("--name", default="/yolo", help="the node's name in the output topics (default: /yolo)")
+    flag("--no-tracking", action="store_false", dest="tracking", help="whatever the file says")
+    flag("--track-timeout", type=float, metavar="SECONDS", help="default: 1")
+    flag("--class-id-format", choices=("name", "index"), help="default: name")
+    flag(
+        "--name",
+        default="/yolo",
+        help="the node's full name, in the parameter file and the output topics (default: /yolo)",
+    )
     common.add_detector_flags(parser)
+    # A flag that is not given leaves the file's value, or else the node's default.
+    parser.set_defaults(backend=None, precision=None, score=None, iou=None, tracking=None)
 
 
-def _prefixes(bag: Bag, asked: list[str], node: str) -> dict[str, str]:
-    if len(asked) <= 1 and "=" not in "".join(asked):
-        return {bag.image_topic(asked[0] if asked else None): node}
-    prefixes = {}
-    for text in asked:
-        camera, _, name = text.rpartition("=")
-        topic = bag.image_topic(name)
-        prefixes[topic] = f"{node}/{camera or re.sub('/', '_', topic.strip('/'))}"
-    if len(set(prefixes.values())) < len(asked):
-        raise InputError("each --topic needs its own topic and its own camera name")
-    return prefixes
+def _from_file(arguments: argparse.Namespace, node: str) -> dict[str, Any]:
+    if not (path := arguments.params_file):
+        return {**DEFAULTS, "batch": 1}
+    given = read_parameter_file(path, node)
+    try:
+        checked = CheckedParameters(given)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    for message in checked.unknown:
+        log.warning("%s: %s", path, message)
+    for name in _ONLY_FOR_THE_NODE:
+        if checked.values[name] != DEFAULTS[name]:
+            log.info("%s: %s is for the live node, and has no effect here", path, name)
+    return checked.values
+
+
+def _with_flags(values: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    flags = vars(arguments) | {
+        "score_threshold": arguments.score,
+        "iou_threshold": arguments.iou,
+        "classes": None if arguments.classes is None else common.classes_of(arguments),
+        "class_thresholds": values["class_thresholds"] | common.class_thresholds_of(arguments),
+        "delegate_options": values["delegate_options"] | dict(arguments.delegate_option or ()),
+    }
+    return values | {name: flags[name] for name in DEFAULTS if flags.get(name) is not None}
 
 
 def run(arguments: argparse.Namespace) -> int:
     for output in filter(None, (arguments.output, arguments.video)):
         refuse_existing(output)
     node = "/" + arguments.name.strip("/")
-
-    def new_pipeline() -> Pipeline:
-        tracker = Tracker(arguments.track_timeout) if arguments.tracking else None
-        return Pipeline(arguments.class_id_format, tracker)
-
+    values = _with_flags(_from_file(arguments, node), arguments)
+    if not values["model"]:
+        raise InputError("give MODEL and BAG, or BAG and a --params-file that sets `model`")
     with open_bag(arguments.bag) as bag:
-        prefixes = _prefixes(bag, arguments.topics or [], node)
-        replay = Replay(
-            bag,
-            prefixes,
-            node,
-            new_pipeline,
-            arguments.score,
-            not arguments.no_masks,
-            arguments.video,
-        )
-        topic = next(iter(prefixes)) if arguments.topics else None
-        with common.open_detector(arguments.model, arguments, calibration_topic=topic) as detector:
-            if arguments.tracking:
-                keep_weak_detections(detector, WEAK_THRESHOLD)
-            with common.progress_bar():
-                tally = replay.run(detector, arguments.output)
-    skipped = "".join(f"; skipped {count} ({kind})" for kind, count in tally.bad.items())
-    print(
-        f"wrote {arguments.output}: {tally.frames} frames, {tally.detections} detections{skipped}"
-    )
+        cameras = find_cameras(bag, values, node, arguments.topics or ())
+        replay = Replay(bag, cameras, node, not arguments.no_masks, arguments.video)
+        if arguments.topics and not values["calibration_topic"]:
+            values["calibration_topic"] = cameras[0].values["topic"]
+        with common.progress_bar():
+            loaded = LoadedModel(
+                values["model"], settings_for(values), lambda names: selection_for(values, names)
+            )
+        with loaded, common.progress_bar():
+            tally = replay.run(loaded, arguments.output)
+    print(f"wrote {arguments.output}: {tally}")
     return 0

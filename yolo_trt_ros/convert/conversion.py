@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from onnx import ModelProto
 
@@ -26,6 +27,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.io.pictures import sample_frames
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
+from yolo_trt_ros.models.preprocessing import place
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry, only_input
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
@@ -63,8 +65,13 @@ class FloatGraph:
     def pictures(self, paths: list[Path], topic: str | None = None) -> list[Frame]:
         """Evenly spread frames, already at the network's size to bound their memory."""
         geometry = InputGeometry.of(self.image)
-        size, resize = (geometry.width, geometry.height), self.preprocessing.resize
-        return sample_frames(paths, MAX_CALIBRATION_PICTURES, topic, resize, size)
+        size = (geometry.width, geometry.height)
+
+        def scaled(frame: Frame) -> Frame:
+            at = place(self.preprocessing.resize, (frame.width, frame.height), size)
+            return Frame(cv2.resize(frame.bgr(), (at.width, at.height)))
+
+        return sample_frames(paths, MAX_CALIBRATION_PICTURES, topic, scaled)
 
     def audit(self, frames: list[Frame]) -> list[Finding]:
         return [*audit_weights(self.body), *audit_activations(self.body, self.inputs(frames))]

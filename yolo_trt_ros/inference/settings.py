@@ -1,19 +1,32 @@
 """The keyword arguments that the Detector, the commands and the node share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.loaded_model import LoadOptions
 from yolo_trt_ros.models.description import Description, parse_description, read_description
 from yolo_trt_ros.models.names import class_names
 from yolo_trt_ros.models.source import ModelSource, locate
 from yolo_trt_ros.system.files import default_cache_dir
 
 MAX_DETECTIONS_LIMIT = 3000
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """The settings, checked, in the form that a back end takes."""
+
+    backend: str = "auto"
+    build: BuildOptions = field(default_factory=BuildOptions)
+    max_detections: int = 300
+    cache_dir: Path = field(default_factory=default_cache_dir)
+    threads: int = 0
+    delegate: tuple[str, Mapping[str, str]] | None = None
+    # Called often during long waits; it may raise to give up.
+    tick: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

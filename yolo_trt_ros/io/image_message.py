@@ -1,6 +1,5 @@
 """Views the pixels inside a serialised sensor_msgs/Image, so that they are never copied."""
 
-import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -8,43 +7,13 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, Frame, check_size, strided_rows
 from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.io.cdr_reader import CdrReader
 from yolo_trt_ros.io.compressed import decode_message
 from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 IMAGE_TYPES = frozenset((IMAGE, COMPRESSED_IMAGE))
 _DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
-_ENCAPSULATION_BYTES = 4
-
-
-class _Reader:
-    """Plain CDR, in either byte order."""
-
-    def __init__(self, data: bytes | memoryview) -> None:
-        if data[:2] not in (b"\0\0", b"\0\1"):
-            raise FrameError("the message is not CDR; check the topic's type", "malformed message")
-        self._order = "<" if data[1] else ">"
-        self._data, self._at = memoryview(data), _ENCAPSULATION_BYTES
-
-    def take(self, count: int) -> memoryview:
-        if self._at + count > len(self._data):
-            raise FrameError("the message is truncated; check its publisher", "malformed message")
-        self._at += count
-        return self._data[self._at - count : self._at]
-
-    def words(self, codes: str) -> tuple[int, ...]:
-        self._at += -self._at % 4
-        return struct.unpack(self._order + codes, self.take(4 * len(codes)))
-
-    def sequence(self) -> memoryview:
-        return self.take(self.words("I")[0])
-
-    def string(self) -> bytes:
-        return bytes(self.sequence()).partition(b"\0")[0]
-
-    def header(self) -> Header:
-        sec, nanosec = self.words("iI")
-        return Header(sec, nanosec, self.string())
 
 
 class RawImage(NamedTuple):
@@ -57,11 +26,11 @@ class RawImage(NamedTuple):
 
 
 def read_header(message: bytes | memoryview) -> Header:
-    return _Reader(message).header()
+    return CdrReader(message).header()
 
 
 def read_image(message: bytes | memoryview) -> tuple[Header, RawImage]:
-    reader = _Reader(message)
+    reader = CdrReader(message)
     header, (height, width) = reader.header(), reader.words("II")
     encoding, is_bigendian = reader.string().decode(errors="replace"), bool(reader.take(1)[0])
     (step,) = reader.words("I")
@@ -70,7 +39,7 @@ def read_image(message: bytes | memoryview) -> tuple[Header, RawImage]:
 
 def read_frame(message: bytes | memoryview, compressed: bool = False) -> tuple[Header, Frame]:
     if compressed:
-        reader = _Reader(message)
+        reader = CdrReader(message)
         header, format_text = reader.header(), reader.string().decode(errors="replace")
         return header, decode_message(format_text, bytes(reader.sequence()))
     header, image = read_image(message)

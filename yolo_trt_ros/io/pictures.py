@@ -13,7 +13,6 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.io.bags.reader import is_bag, open_bag
 from yolo_trt_ros.io.compressed import decode_picture
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
-from yolo_trt_ros.models.preprocessing import place
 from yolo_trt_ros.system.files import read_small
 
 log = logging.getLogger(__name__)
@@ -94,9 +93,9 @@ def load_picture(picture: Picture) -> Frame:
 
 
 def sample_frames(
-    paths: Sequence[Path], limit: int, topic: str | None, resize: str, size: tuple[int, int]
+    paths: Sequence[Path], limit: int, topic: str | None, scaled: Callable[[Frame], Frame]
 ) -> list[Frame]:
-    """Up to `limit` frames spread over all of the pictures, each scaled as inference scales it."""
+    """Up to `limit` frames spread over all of the pictures, each passed through `scaled`."""
     frames: list[Frame] = []
     stride = 1
     for index, picture in enumerate(list_pictures(paths, topic)):
@@ -107,8 +106,7 @@ def sample_frames(
         except FrameError as error:
             log.warning("skipped %s", error)
             continue
-        at = place(resize, (frame.width, frame.height), size)
-        frames.append(Frame(cv2.resize(frame.bgr(), (at.width, at.height))))
+        frames.append(scaled(frame))
         if len(frames) > limit:
             frames, stride = frames[::2], 2 * stride
     if not frames:

@@ -1,8 +1,8 @@
-"""Runs every frame of a bag, and writes the node's messages to another."""
+"""Runs a bag through each camera's pipeline, and writes the node's messages to another."""
 
 import logging
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,17 +12,21 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.inference.detector import Detector, loaded_of, selection_of, stream
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.inference.scheduler import Inference, Request
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, Message
 from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer
-from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
+from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE
 from yolo_trt_ros.io.video import video_writer
+from yolo_trt_ros.offline.bag_cameras import BagCamera
+from yolo_trt_ros.perception.depth_pairing import DEPTH_HISTORY
 from yolo_trt_ros.perception.messages.detections import label_info
-from yolo_trt_ros.perception.overlay import draw_overlay
-from yolo_trt_ros.perception.pipeline import MESSAGE_TYPES, Pipeline
+from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, MESSAGE_TYPES
+from yolo_trt_ros.perception.outputs import OVERLAY, WITHOUT_3D
+from yolo_trt_ros.perception.pipeline import Pipeline
+from yolo_trt_ros.perception.rate_limit import RateLimit
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
@@ -32,91 +36,182 @@ log = logging.getLogger(__name__)
 class Tally:
     frames: int = 0
     detections: int = 0
+    rate_limited: int = 0
     bad: Counter[str] = field(default_factory=Counter)
+    other_faults: Counter[str] = field(default_factory=Counter)
 
     def skip(self, topic: str, nanoseconds: int, error: FrameError) -> None:
         if not self.bad[error.kind]:
             log.warning("skipped a frame of %s at %.3f s: %s", topic, nanoseconds / 1e9, error)
         self.bad[error.kind] += 1
 
+    def __str__(self) -> str:
+        parts = [f"{self.frames} frames, {self.detections} detections"]
+        parts += [f"skipped {count} ({kind})" for kind, count in self.bad.items()]
+        parts += [f"skipped {self.rate_limited} (max_rate)"] * bool(self.rate_limited)
+        parts += [f"{self.other_faults[WITHOUT_3D]} {WITHOUT_3D}"] * (
+            WITHOUT_3D in self.other_faults
+        )
+        return "; ".join(parts)
 
-class _UnderWay(NamedTuple):
-    topic: str
+
+class _ReplayedCamera:
+    """A camera's pipeline, with the result bag as its outputs."""
+
+    def __init__(self, camera: BagCamera, masks: bool, tally: Tally) -> None:
+        self.prefix, self.topic = camera.prefix, camera.values["topic"]
+        self.pipeline = Pipeline(camera.values, self)
+        self.rate_limit = RateLimit(camera.values["max_rate"])
+        self.write: Callable[[str, bytes], None]
+        self.film: Callable[[np.ndarray], None] | None = None
+        self._masks, self._tally = masks, tally
+        self._logged: set[str] = set()
+
+    def wanted(self, topic: str) -> bool:
+        return (
+            self.film is not None if topic == OVERLAY else self._masks or topic not in MASK_TOPICS
+        )
+
+    def publish(self, topic: str, message: bytes) -> None:
+        self.write(f"{self.prefix}/{topic}", message)
+
+    def show(self, header: Header, draw: Callable[[], np.ndarray]) -> None:
+        if self.film:
+            self.film(draw())
+
+    def report(self, event: str, fault: FrameError) -> None:
+        self._tally.other_faults[event] += 1
+        if fault.kind not in self._logged:
+            self._logged.add(fault.kind)
+            log.warning("%s: %s", self.topic, fault)
+
+
+class _Origin(NamedTuple):
+    camera: _ReplayedCamera
     nanoseconds: int
-    header: Header
-    # Only for the video: a frame that is let go early leaves its memory, still cached, to the next.
-    frame: Frame | None
+    # Depth and CameraInfo wait for the frames before them, so that the result does not depend on
+    # how many frames the runner has under way.
+    earlier: list[Message]
 
 
-def _frame_rate(bag: Bag, topic: str) -> float:
-    times = [message.nanoseconds for message in islice(bag.messages([topic]), 30)]
+def _frame_rate(bag: Bag, camera: _ReplayedCamera) -> float:
+    times = [message.nanoseconds for message in islice(bag.messages([camera.topic]), 30)]
     period = float(np.median(np.diff(times))) if len(times) > 1 else 0
-    return float(np.clip(1e9 / period, 1, 240)) if period > 0 else 30.0
+    rate = float(np.clip(1e9 / period, 1, 240)) if period > 0 else 30.0
+    return min(rate, camera.rate_limit.max_rate or rate)
 
 
-@dataclass(frozen=True)
 class Replay:
-    bag: Bag
-    prefixes: Mapping[str, str]  # for each image topic, where its outputs go, such as /yolo/front
-    node_name: str
-    new_pipeline: Callable[[], Pipeline]
-    score_threshold: float
-    masks: bool = True
-    video: Path | None = None
+    """One run. It is made before the model is loaded, so that a missing library shows at once."""
 
-    def run(self, detector: Detector, output: Path) -> Tally:
-        model, tally = loaded_of(detector).model, Tally()
-        names = [name for name in model.layout.task.topics if self.masks or "mask" not in name]
-        types = {
-            f"{p}/{name}": MESSAGE_TYPES[name] for p in self.prefixes.values() for name in names
-        }
-        labels_topic, filmed = f"{self.node_name}/label_info", next(iter(self.prefixes))
-        pipelines = {topic: self.new_pipeline() for topic in self.prefixes}
-        under_way: deque[_UnderWay] = deque()
-        with ExitStack() as stack:
-            write = stack.enter_context(
-                bag_writer(output, self.bag.storage, {**types, labels_topic: LABEL_INFO})
-            )
-            film = self.video and stack.enter_context(
-                video_writer(self.video, _frame_rate(self.bag, filmed))
-            )
-            messages = stack.enter_context(closing(read_ahead(self.bag.messages(self.prefixes))))
-            outcomes = stream(detector, self._frames(messages, under_way, tally), self.masks)
-            for outcome in stack.enter_context(closing(outcomes)):
-                topic, time, header, frame = under_way.popleft()
-                if isinstance(outcome, FrameError):
-                    tally.skip(topic, time, outcome)
-                    continue
-                if not tally.frames:
-                    write(labels_topic, time, label_info(header, model.names, self.score_threshold))
-                processed = pipelines[topic].process(header, outcome, model, selection_of(detector))
-                for name in names:
-                    if data := processed.message(name):
-                        write(f"{self.prefixes[topic]}/{name}", time, data)
-                if film and frame and topic == filmed:
-                    film(draw_overlay(frame, processed.result, processed.track_ids))
-                tally.frames += 1
-                tally.detections += len(processed.result)
-            if not tally.frames:
-                raise InputError(
-                    f"no frame of {self.bag.path} could be processed, so no bag is written"
-                )
-        return tally
-
-    def _frames(
+    def __init__(
         self,
-        messages: Iterator[Message],
-        under_way: deque[_UnderWay],
-        tally: Tally,
-    ) -> Iterator[Frame]:
-        total = max(sum(self.bag.counts[topic] for topic in self.prefixes), 1)
-        for count, (topic, time, data) in enumerate(messages, 1):
-            if count * 200 // total != (count - 1) * 200 // total:
-                progress.report("replaying", count / total)
-            try:
-                header, frame = read_frame(data, self.bag.types[topic] == COMPRESSED_IMAGE)
-            except FrameError as error:
-                tally.skip(topic, time, error)
-                continue
-            under_way.append(_UnderWay(topic, time, header, frame if self.video else None))
-            yield frame
+        bag: Bag,
+        cameras: Sequence[BagCamera],
+        node_name: str,
+        masks: bool = True,
+        video: Path | None = None,
+    ) -> None:
+        self._bag, self._video, self._labels_topic = bag, video, f"{node_name}/label_info"
+        self._score_threshold = cameras[0].values["score_threshold"]
+        self._tally = Tally()
+        self._cameras = [_ReplayedCamera(camera, masks, self._tally) for camera in cameras]
+        self._readers_for_3d: dict[str, list[Callable[[bytes], None]]] = {}
+        for (_, values), camera in zip(cameras, self._cameras, strict=True):
+            if depth := camera.pipeline.depth:
+                reader_of = self._readers_for_3d.setdefault
+                reader_of(values["depth_topic"], []).append(depth.add_depth)
+                reader_of(values["camera_info_topic"], []).append(depth.add_camera_info)
+        self._held: list[Message] = []  # for 3D, since the last frame
+        self._now = 0  # the bag's time of the message in hand
+        self._is_read = False
+
+    def run(self, loaded: LoadedModel, output: Path) -> Tally:
+        topics = {*(camera.topic for camera in self._cameras), *self._readers_for_3d}
+        with ExitStack() as stack:
+            self._open_outputs(stack, loaded, output)
+            ahead = stack.enter_context(closing(read_ahead(self._bag.messages(topics))))
+            messages = _with_progress(ahead, sum(self._bag.counts[topic] for topic in topics))
+            while not self._is_read:
+                for inference in loaded.scheduler.stream(self._requests(loaded, messages)):
+                    self._publish(inference)
+                self._feed_3d(self._take_held())
+            for camera in self._cameras:
+                if camera.pipeline.depth:
+                    camera.pipeline.depth.end()
+            if not self._tally.frames:
+                raise InputError(
+                    f"no frame of {self._bag.path} could be processed, so no bag is written"
+                )
+        return self._tally
+
+    def _open_outputs(self, stack: ExitStack, loaded: LoadedModel, output: Path) -> None:
+        types = {
+            f"{camera.prefix}/{topic}": MESSAGE_TYPES[topic]
+            for camera in self._cameras
+            for topic in filter(camera.wanted, camera.pipeline.topics(loaded.model))
+        }
+        types[self._labels_topic] = LABEL_INFO
+        write = stack.enter_context(bag_writer(output, self._bag.storage, types))
+        for camera in self._cameras:
+            camera.write = lambda topic, message: write(topic, self._now, message)
+        if self._video:
+            rate = _frame_rate(self._bag, first := self._cameras[0])
+            first.film = stack.enter_context(video_writer(self._video, rate))
+
+    def _requests(self, loaded: LoadedModel, messages: Iterator[Message]) -> Iterator[Request]:
+        """It ends early where so much depth comes without a frame that it cannot all be held."""
+        for message in messages:
+            topic, time, data = message
+            if topic in self._readers_for_3d:
+                self._held.append(message)
+                if len(self._held) > DEPTH_HISTORY:
+                    return
+            compressed = self._bag.types[topic] == COMPRESSED_IMAGE
+            for camera in (camera for camera in self._cameras if camera.topic == topic):
+                if not camera.rate_limit.allows(time / 1e9):
+                    self._tally.rate_limited += 1
+                    continue
+                try:
+                    origin = _Origin(camera, time, self._held)
+                    request = camera.pipeline.request(loaded, data, compressed, origin)
+                except FrameError as error:
+                    self._tally.skip(topic, time, error)
+                else:
+                    self._take_held()
+                    yield request
+        self._is_read = True
+
+    def _take_held(self) -> list[Message]:
+        held, self._held = self._held, []
+        return held
+
+    def _feed_3d(self, messages: list[Message]) -> None:
+        for topic, time, data in messages:
+            self._now = time
+            for read in self._readers_for_3d[topic]:
+                read(data)
+
+    def _publish(self, inference: Inference) -> None:
+        context, tally = inference.context, self._tally
+        camera, time, earlier = context.origin
+        self._feed_3d(earlier)
+        self._now = time
+        if isinstance(inference.outcome, FrameError):
+            tally.skip(camera.topic, time, inference.outcome)
+            return
+        if not tally.frames:
+            names = context.model.names
+            camera.write(
+                self._labels_topic, label_info(context.header, names, self._score_threshold)
+            )
+        tally.detections += camera.pipeline.publish(inference).detections
+        tally.frames += 1
+
+
+def _with_progress(messages: Iterator[Message], total: int) -> Iterator[Message]:
+    total = max(total, 1)
+    for count, message in enumerate(messages, 1):
+        if count * 200 // total != (count - 1) * 200 // total:
+            progress.report("replaying", count / total)
+        yield message

@@ -7,6 +7,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.io.camera_info import Intrinsics
 from yolo_trt_ros.runners.cpu.masks import pixel_bounds
 
 MIN_POINTS = 8
@@ -16,15 +17,6 @@ INLIER_DEVIATIONS = 3 * 1.4826
 # A flat face has no spread, so this share of the distance always counts as the object.
 MIN_INLIER_SHARE = 0.03
 EXTENT_PERCENTILES = (0.5, 99.5)
-
-
-class Intrinsics(NamedTuple):
-    width: int
-    height: int
-    fx: float
-    fy: float
-    cx: float
-    cy: float
 
 
 class Box3D(NamedTuple):

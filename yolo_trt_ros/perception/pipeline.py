@@ -1,79 +1,110 @@
-"""One camera's results become its messages. The node and the replay both go through here."""
+"""One camera's way: images, depth and CameraInfo in; messages out. All are serialised.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+The node and `replay` are shells around it. They pass its requests to the scheduler, and hand back
+what comes of them, in order and on one thread.
+"""
 
-import cv2
-import numpy as np
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.core.result import Result, truncation_warning
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.inference.scheduler import Inference, Request
+from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.perception.messages import detections, images
+from yolo_trt_ros.perception.depth_pairing import DepthPairing
+from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, TOPICS_3D, WRITERS
+from yolo_trt_ros.perception.outputs import OVERLAY, TRUNCATED, Outputs
+from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.perception.processed import Processed
 from yolo_trt_ros.perception.tracking import Tracker
 
-MAX_MONO8_CLASSES = 254
-MESSAGE_TYPES = {
-    "detections": "vision_msgs/msg/Detection2DArray",
-    "instance_mask": "sensor_msgs/msg/Image",
-    "class_mask": "sensor_msgs/msg/Image",
-    "keypoints": "sensor_msgs/msg/PointCloud2",
-}
 
+class FrameContext(NamedTuple):
+    """What travels with a frame through the scheduler."""
 
-def class_mask(result: Result, labels: np.ndarray, class_count: int) -> np.ndarray:
-    dtype = np.uint8 if class_count <= MAX_MONO8_CLASSES else np.uint16
-    table = np.zeros(max(256, len(result.class_ids) + 1), dtype)
-    table[1 : len(result.class_ids) + 1] = result.class_ids + 1
-    # OpenCV's table look-up is several times as fast as numpy's, but takes only bytes.
-    return (
-        np.asarray(cv2.LUT(labels.astype(np.uint8), table)) if len(table) == 256 else table[labels]
-    )
-
-
-@dataclass(frozen=True)
-class Processed:
+    origin: Any  # the shell's own
     header: Header
-    result: Result
-    class_ids: Sequence[str]
-    track_ids: Sequence[str]
-    class_count: int
+    model: Model
+    selection: Selection
+    # Only for an overlay: a frame that is let go early leaves its cached memory to the next.
+    frame: Frame | None
 
-    def message(self, topic: str) -> bytes | None:
-        """None for a mask that was not asked for when the frame was submitted."""
-        header, result = self.header, self.result
-        if topic == "detections":
-            return detections.detection_array(header, result, self.class_ids, self.track_ids)
-        if topic == "keypoints" and result.keypoints is not None:
-            return detections.keypoint_cloud(header, result.keypoints)
-        labels = result.instance_mask
-        if labels is None:
-            return None
-        if topic == "class_mask":
-            labels = class_mask(result, labels, self.class_count)
-        return images.image(header, labels)
+
+class Published(NamedTuple):
+    detections: int
+    time: float  # when they went out, on the monotonic clock; masks and 3D followed
 
 
 class Pipeline:
-    def __init__(self, class_id_format: str = "name", tracker: Tracker | None = None) -> None:
-        self._by_index = class_id_format == "index"
-        self._tracker = tracker
-        self._last_source: tuple[int, int, int] | None = None
+    """`values` are the camera's parameters. See DepthPairing for `backlog`."""
 
-    def process(
-        self, header: Header, found: Result, model: Model, selection: Selection
-    ) -> Processed:
-        result = selection.without_weak(found)
+    def __init__(self, values: Mapping[str, Any], outputs: Outputs, backlog: int = 0) -> None:
+        self._outputs = outputs
+        self._by_index = values["class_id_format"] == "index"
+        self._tracker = Tracker(values["track_timeout"]) if values["tracking"] else None
+        self._last_source: tuple[int, int, int] | None = None
+        self.depth = DepthPairing(values, outputs, backlog) if values["depth_topic"] else None
+
+    def topics(self, model: Model | None) -> tuple[str, ...]:
+        return (model.layout.task.topics if model else ()) + (TOPICS_3D if self.depth else ())
+
+    def request(
+        self, loaded: LoadedModel, message: bytes | memoryview, compressed: bool, origin: Any
+    ) -> Request:
+        """Decodes an image, or raises a FrameError. It changes nothing, so any thread may ask."""
+        header, frame = read_frame(message, compressed)
+        model, selection, wanted = loaded.model, loaded.selection, self._outputs.wanted
+        is_shown = wanted(OVERLAY)
+        masks = model.layout.task.has_masks and (
+            is_shown or any(map(wanted, MASK_TOPICS)) or self._wants_3d()
+        )
+        context = FrameContext(origin, header, model, selection, frame if is_shown else None)
+        return Request(frame, selection, masks, context)
+
+    def publish(self, inference: Inference) -> Published:
+        """Raises the FrameError of a frame that has no result."""
+        if isinstance(inference.outcome, FrameError):
+            raise inference.outcome
+        context: FrameContext = inference.context
+        processed, outputs = self._process(inference.outcome, context), self._outputs
+        detections, *others = context.model.layout.task.topics
+        self._write(detections, processed)
+        published = Published(len(processed.result), time.monotonic())
+        for topic in filter(outputs.wanted, others):
+            self._write(topic, processed)
+        if self.depth and self._wants_3d():
+            self.depth.add_result(processed)
+        if context.frame:
+            draw = partial(draw_overlay, context.frame, processed.result, processed.track_ids)
+            outputs.show(context.header, draw)
+        if processed.result.truncated:
+            outputs.report(TRUNCATED, FrameError(truncation_warning(processed.result), "truncated"))
+        return published
+
+    def _wants_3d(self) -> bool:
+        return self.depth is not None and any(map(self._outputs.wanted, TOPICS_3D))
+
+    def _write(self, topic: str, processed: Processed) -> None:
+        if message := WRITERS[topic](processed):
+            self._outputs.publish(topic, message)
+
+    def _process(self, found: Result, context: FrameContext) -> Processed:
+        result, names = context.selection.without_weak(found), context.model.names
         track_ids = [""] * len(result)
         if self._tracker:
-            source = (result.width, result.height, hash(model.names))
+            source = (result.width, result.height, hash(names))
             if source != self._last_source:
                 self._tracker.reset()
             self._last_source = source
-            identities = self._tracker.update(
-                header.nanoseconds, found.boxes, found.class_ids, len(result)
-            )
+            stamp = context.header.nanoseconds
+            identities = self._tracker.update(stamp, found.boxes, found.class_ids, len(result))
             track_ids = list(map(str, identities))
         class_ids = list(map(str, result.class_ids.tolist())) if self._by_index else result.labels
-        return Processed(header, result, class_ids, track_ids, len(model.names))
+        return Processed(context.header, result, class_ids, track_ids, len(names))

@@ -10,6 +10,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
+from yolo_trt_ros.perception.outputs import TRUNCATED, WITHOUT_3D
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
 
@@ -23,8 +24,8 @@ _COUNTS = (
     "rate limited",
     "overflowed",
     "bad",
-    "at max_detections",
-    "without 3D",
+    TRUNCATED,
+    WITHOUT_3D,
 )
 
 
@@ -81,7 +82,7 @@ class Diagnostics:
         }
         warnings = [
             faults[event]
-            for event in ("bad", "without 3D", "at max_detections")
+            for event in ("bad", WITHOUT_3D, TRUNCATED)
             if recent[event] and event in faults
         ]
         warnings += self._silence(camera)

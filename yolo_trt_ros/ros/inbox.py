@@ -1,10 +1,12 @@
-"""The frames of one camera that wait for the model."""
+"""What has come for one camera, and waits for its thread."""
 
 import logging
-import time
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+from yolo_trt_ros.perception.depth_pairing import DEPTH_HISTORY
+from yolo_trt_ros.perception.rate_limit import RateLimit
 from yolo_trt_ros.ros.statistics import Statistics
 
 
@@ -15,45 +17,31 @@ class Arrival(NamedTuple):
 
 
 class Inbox:
-    """The worker's lock guards it."""
+    """The camera thread's lock guards it."""
 
-    def __init__(self, statistics: Statistics, keep_all: bool, size: int, max_rate: float) -> None:
-        self._statistics, self._keep_all, self._size = statistics, keep_all, size
-        self.max_rate = max_rate
-        self.in_flight = 0
-        self._waiting: deque[Arrival] = deque()
-        self._next_allowed = 0.0
+    def __init__(self, values: Mapping[str, Any], statistics: Statistics) -> None:
+        self._statistics = statistics
+        # How many frames may wait. 0 with `queue: latest`, where a frame replaces the last.
+        self.backlog: int = values["queue_size"] if values["queue"] == "all" else 0
+        self.rate_limit = RateLimit(values["max_rate"])
+        self.images: deque[Arrival] = deque()
+        self.depths: deque[memoryview] = deque(maxlen=DEPTH_HISTORY + self.backlog)
+        self.camera_infos: deque[memoryview] = deque(maxlen=1)
 
-    def put(self, message: memoryview, compressed: bool) -> None:
-        now = time.monotonic()
-        if self.max_rate:
-            period = 1 / self.max_rate
-            self._next_allowed = min(self._next_allowed, now + period)
-            if now < self._next_allowed:
-                self._statistics.count("rate limited")
-                return
-            # Counted from the last allowance, so that jitter does not lower the rate.
-            self._next_allowed = max(self._next_allowed, now - period / 2) + period
-        if self._keep_all and len(self._waiting) >= self._size:
+    def put(self, arrival: Arrival) -> bool:
+        """Whether the frame is kept."""
+        if not self.rate_limit.allows(arrival.time):
+            self._statistics.count("rate limited")
+            return False
+        if 0 < self.backlog <= len(self.images):
             problem = (
-                f"the queue overflowed its {self._size} frames, so frames are lost; play slower, "
+                f"the queue overflowed its {self.backlog} frames, so frames are lost; play slower, "
                 "raise queue_size, or use `yolo_trt replay`"
             )
             self._statistics.fault("overflowed", "overflow", problem, logging.ERROR)
-            return
-        if self._waiting and not self._keep_all:
-            self._waiting.clear()
+            return False
+        if self.images and not self.backlog:
+            self.images.clear()
             self._statistics.count("dropped")
-        self._waiting.append(Arrival(message, compressed, now))
-
-    @property
-    def ready(self) -> bool:
-        """The newest frame is taken only when the last is done: queued on the GPU it would age."""
-        return bool(self._waiting) and (self._keep_all or not self.in_flight)
-
-    def take(self) -> Arrival:
-        self.in_flight += 1
-        return self._waiting.popleft()
-
-    def clear(self) -> None:
-        self._waiting.clear()
+        self.images.append(arrival)
+        return True

@@ -2,19 +2,19 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rclpy.node import Node
 from vision_msgs.msg import LabelInfo
 
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.inference.detector import Detector, loaded_of
+from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.perception.messages.detections import label_info
+from yolo_trt_ros.perception.parameters.values import selection_for
+from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.model_loader import ModelLoader
-from yolo_trt_ros.ros.parameters import selection_for
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
-from yolo_trt_ros.ros.worker import Worker
 from yolo_trt_ros.system.allocator import return_freed_memory
 
 log = logging.getLogger(__name__)
@@ -22,10 +22,10 @@ PROGRESS_LOG_SECONDS = 5.0
 
 
 class ModelHost:
-    def __init__(self, node: Node, worker: Worker) -> None:
-        self._node, self._worker = node, worker
+    def __init__(self, node: Node, cameras: Sequence[Camera]) -> None:
+        self._node, self._cameras = node, cameras
         self._label_info = reliable_publisher(node, LabelInfo, "~/label_info", 1, latched=True)
-        self.detector: Detector | None = None
+        self.loaded: LoadedModel | None = None
         self.parameters: dict[str, Any] = {}  # those that the model in use was loaded with
         self.loader: ModelLoader | None = None
         self._cancelled: list[ModelLoader] = []
@@ -65,17 +65,15 @@ class ModelHost:
         """Put the finished loader's model to work. If this raises, the old model goes on."""
         assert self.loader
         loader, self.loader = self.loader, None
-        detector = loader.take()
+        loaded = loader.take()
         try:
-            selection = selection_for(values, detector.class_names)
+            loaded.selection = selection_for(values, loaded.model.names)
         except Exception:
-            detector.close()
+            loaded.close()
             raise
-        with self._worker.paused():
-            self._worker.loaded, self._worker.selection = loaded_of(detector), selection
-            for camera in self._worker.cameras:
-                camera.advertise(self._worker.loaded.model)
-        previous, self.detector, self.parameters = self.detector, detector, loader.parameters
+        for camera in self._cameras:
+            camera.use(loaded)
+        previous, self.loaded, self.parameters = self.loaded, loaded, loader.parameters
         self._announce(values)
         if previous:
             previous.close()
@@ -83,38 +81,35 @@ class ModelHost:
         return_freed_memory()
 
     def reselect(self, values: Mapping[str, Any]) -> None:
-        if self.detector:
-            self._worker.selection = selection_for(values, self.detector.class_names)
+        if self.loaded:
+            self.loaded.selection = selection_for(values, self.loaded.model.names)
             self._announce(values)
 
     def _announce(self, values: Mapping[str, Any]) -> None:
-        assert self.detector
+        assert self.loaded
         sec, nanosec = self._node.get_clock().now().seconds_nanoseconds()
         message = label_info(
-            Header(sec, nanosec, b""), self.detector.class_names, values["score_threshold"]
+            Header(sec, nanosec, b""), self.loaded.model.names, values["score_threshold"]
         )
         self._label_info.publish(message)
 
     def facts(self) -> dict[str, str]:
-        if self.detector is None:
+        if self.loaded is None:
             return {}
-        loaded = loaded_of(self.detector)
         return {
             "model": self.parameters["model"],
-            "layout": str(loaded.model.layout),
-            "backend": loaded.backend,
-            "precision": loaded.precision,
+            "layout": str(self.loaded.model.layout),
+            "backend": self.loaded.backend,
+            "precision": self.loaded.precision,
         }
 
     def unload(self) -> None:
         self.cancel_loading()
-        with self._worker.paused():
-            self._worker.loaded = None
-            for camera in self._worker.cameras:
-                camera.advertise(None)
-        if self.detector:
-            self.detector.close()
-        self.detector = None
+        for camera in self._cameras:
+            camera.use(None)
+        if self.loaded:
+            self.loaded.close()
+        self.loaded = None
 
     def loaders_have_ended(self, timeout: float) -> bool:
         return all(loader.finished(timeout) for loader in self._cancelled)

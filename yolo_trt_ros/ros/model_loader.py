@@ -3,10 +3,13 @@
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from yolo_trt_ros.inference.detector import Detector
-from yolo_trt_ros.ros.parameters import RELOADING, detector_settings
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.models.selection import select
+from yolo_trt_ros.perception.parameters.table import RELOADING
+from yolo_trt_ros.perception.parameters.values import settings_for
 
 
 class _Cancelled(Exception):
@@ -18,11 +21,11 @@ class ModelLoader:
         self.parameters = {name: values[name] for name in RELOADING}
         self.started = time.monotonic()
         self.error: Exception | None = None
-        self._detector: Detector | None = None
+        self._loaded: LoadedModel | None = None
         self._cancelled = False
         self._lock = threading.Lock()
         self._thread = threading.Thread(
-            target=self._load, args=(detector_settings(values),), name="loader", daemon=True
+            target=self._load, args=(dict(values),), name="loader", daemon=True
         )
         self._thread.start()
 
@@ -30,31 +33,33 @@ class ModelLoader:
         if self._cancelled:
             raise _Cancelled
 
-    def _load(self, settings: dict[str, Any]) -> None:
+    def _load(self, values: dict[str, Any]) -> None:
         try:
-            detector = Detector(**settings, while_waiting=self._check)
+            settings = replace(settings_for(values), while_waiting=self._check)
+            # The thresholds may change meanwhile, so the host selects again when it takes over.
+            loaded = LoadedModel(values["model"], settings, lambda names: select(names, 1, 1))
         except Exception as error:
             self.error = error
             return
         with self._lock:
             if self._cancelled:
-                detector.close()
+                loaded.close()
             else:
-                self._detector = detector
+                self._loaded = loaded
 
     def finished(self, timeout: float = 0.0) -> bool:
         self._thread.join(timeout)
         return not self._thread.is_alive()
 
-    def take(self) -> Detector:
-        """The detector, which is then the caller's to close; or the failure."""
-        detector, self._detector = self._detector, None
-        if detector is None:
+    def take(self) -> LoadedModel:
+        """The model, which is then the caller's to close; or the failure."""
+        loaded, self._loaded = self._loaded, None
+        if loaded is None:
             raise self.error or _Cancelled()
-        return detector
+        return loaded
 
     def cancel(self) -> None:
         with self._lock:
             self._cancelled = True
-            if self._detector:
-                self._detector.close()
+            if self._loaded:
+                self._loaded.close()

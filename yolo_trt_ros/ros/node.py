@@ -11,12 +11,13 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
+from yolo_trt_ros.perception.parameters.table import RELOADING
+from yolo_trt_ros.perception.parameters.values import of_camera
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from yolo_trt_ros.ros.model_host import ModelHost
 from yolo_trt_ros.ros.overlay_thread import OverlayThread
-from yolo_trt_ros.ros.parameters import RELOADING, Parameters
-from yolo_trt_ros.ros.worker import Worker
+from yolo_trt_ros.ros.parameters import Parameters
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 0.25
@@ -30,21 +31,22 @@ class DetectorNode(LifecycleNode):
         super().__init__("yolo")
         self.finished = False
         self._state = "unconfigured"
+        self._enabled = True
         self._last_error = ""
+        self._failure: Exception | None = None
 
     def set_up(self, is_stopping: Callable[[], bool]) -> None:
         """Apart from __init__, so that the node's logger can report a bad parameter."""
         self._is_stopping = is_stopping
         self._settings = Parameters(self)
         self._values = values = self._settings.values
-        self._worker, self._overlays = Worker(), OverlayThread()
-        self.host = ModelHost(self, self._worker)
-        self._diagnostics = Diagnostics(self)
-        shared = (self._worker.deliver, self._worker.frame_memory, self._overlays)
-        self._worker.cameras = [
-            Camera(self, name, self._settings.of_camera(name), *shared)
+        self._overlays = OverlayThread()
+        self._cameras = [
+            Camera(self, name, of_camera(values, name), self._overlays)
             for name in values["cameras"] or [""]
         ]
+        self.host = ModelHost(self, self._cameras)
+        self._diagnostics = Diagnostics(self)
         self.add_on_set_parameters_callback(self._on_parameters)
         self.create_service(SetBool, "~/enable", self._on_enable)
         # A steady clock, because simulated time may stand still.
@@ -54,11 +56,12 @@ class DetectorNode(LifecycleNode):
             self.host.start_loading(values)
 
     def _tick(self) -> None:
-        if self._worker.failure:
-            raise self._worker.failure
+        for failure in (self._failure, *(camera.thread.failure for camera in self._cameras)):
+            if failure:
+                raise failure
         if self.host.loader and self.host.loader.finished():
             (self._start if self._starting else self._swap)()
-        for camera in self._worker.cameras:
+        for camera in self._cameras:
             camera.follow(self._state == "active")
         self._report()
 
@@ -94,14 +97,14 @@ class DetectorNode(LifecycleNode):
         loading = self.host.loading_text()
         if not self._diagnostics.due:
             return
-        state = self._state if self._worker.enabled else "disabled"
+        state = self._state if self._enabled else "disabled"
         if loading or self._last_error:
             level, message = (WARN, loading) if loading else (ERROR, self._last_error)
         elif self._settings.unknown:
             level, message = WARN, "; ".join(self._settings.unknown)
         else:
             level, message = OK, state
-        cameras = self._worker.cameras if self._state == "active" else []
+        cameras = self._cameras if self._state == "active" else []
         self._diagnostics.publish(level, message, {"state": state, **self.host.facts()}, cameras)
 
     def _on_parameters(self, changes: Sequence[Parameter]) -> SetParametersResult:
@@ -115,36 +118,37 @@ class DetectorNode(LifecycleNode):
         wanted = {name: values[name] for name in RELOADING}
         is_new = any(wanted[name] != self._values[name] for name in RELOADING)
         self._values.update(changed)
-        for camera in self._worker.cameras:
-            camera.inbox.max_rate = values["max_rate"]
-        if is_new and self.host.detector and wanted == self.host.parameters:
+        for camera in self._cameras:
+            camera.inbox.rate_limit.max_rate = values["max_rate"]
+        if is_new and self.host.loaded and wanted == self.host.parameters:
             self.host.cancel_loading()
-        elif is_new and (self.host.detector or self.host.loader):
+        elif is_new and (self.host.loaded or self.host.loader):
             self.host.start_loading(values)
         return SetParametersResult(successful=True)
 
     def _on_enable(self, request: Any, response: Any) -> Any:
-        self._worker.enabled = request.data
+        self._enabled = request.data
+        for camera in self._cameras:
+            camera.thread.enabled = request.data
         self._discard_waiting()
         response.success, response.message = True, "enabled" if request.data else "disabled"
         return response
 
     def _discard_waiting(self) -> None:
-        if self._worker.enabled and self._state == "active":
+        if self._enabled and self._state == "active":
             return
-        with self._worker.paused():
-            for camera in self._worker.cameras:
-                camera.inbox.clear()
+        for camera in self._cameras:
+            camera.thread.discard_waiting()
 
     def _enter(self, state: str) -> TransitionCallbackReturn:
         self._state, self._starting = state, False
-        for camera in self._worker.cameras:
+        for camera in self._cameras:
             camera.follow(state == "active")
         self._discard_waiting()
         return SUCCESS
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
-        if self.host.detector is None:
+        if self.host.loaded is None:
             if self.host.loader is None:
                 self.host.start_loading(self._values)
             # A lifecycle manager waits for this answer, so the timer's work is done from here.
@@ -165,9 +169,9 @@ class DetectorNode(LifecycleNode):
         try:
             self._enter("active")
         except InputError as error:
-            self._worker.failure = error
+            self._failure = error
             return FAILURE
-        log.info("listening to %s", ", ".join(camera.topic for camera in self._worker.cameras))
+        log.info("listening to %s", ", ".join(camera.topic for camera in self._cameras))
         return SUCCESS
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
@@ -184,9 +188,9 @@ class DetectorNode(LifecycleNode):
 
     def stop(self) -> bool:
         """False if a loader is stuck in native code, where it cannot be interrupted."""
-        for camera in self._worker.cameras:
+        for camera in self._cameras:
             camera.follow(False)
-        self._worker.stop()
+            camera.thread.stop()
         self._overlays.stop()
         self.host.unload()
         return self.host.loaders_have_ended(timeout=1.0)

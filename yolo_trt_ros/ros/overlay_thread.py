@@ -23,10 +23,10 @@ class OverlayThread:
             self._changed.notify()
 
     def _run(self) -> None:
-        while self._paint_next():
+        while self._draw_next():
             pass
 
-    def _paint_next(self) -> bool:
+    def _draw_next(self) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or self._stopping)
             if self._stopping:

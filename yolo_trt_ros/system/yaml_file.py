@@ -15,9 +15,11 @@ MAX_DEPTH = 16
 class _TextLoader(yaml.BaseLoader):
     """Keeps scalars as text, so that a class called `no` or `007` keeps its name."""
 
-    depth = 0
+    depth, takes_aliases = 0, True
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        if not self.takes_aliases and self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("it has an alias (*name); write the value out")
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise yaml.YAMLError(f"it nests deeper than {MAX_DEPTH} levels")
@@ -35,9 +37,13 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+class _TreeLoader(_TextLoader):
+    takes_aliases = False
+
+
+def read_yaml(path: Path, aliases: bool = True) -> dict[str, Any]:
     try:
-        content = yaml.load(read_small(path, MAX_BYTES), _TextLoader)
+        content = yaml.load(read_small(path, MAX_BYTES), _TextLoader if aliases else _TreeLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {one_line(error)}") from error
     if not isinstance(content, dict):

@@ -15,7 +15,6 @@ from support.graphs import engine_as_is, naive_fp16, with_io, without_metadata
 from support.reference import agreement, detect_photos
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
-from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -53,7 +52,7 @@ def test_mixed_io_engines_agree_with_the_cpu_path(
         source, tmp_path / "mixed.onnx", input_dtype, output_dtypes, channels_last, reverse=True
     )
     with Detector(engine_as_is(graph)) as detector:
-        tensors = loaded_of(detector).model
+        tensors = detector._loaded.model
         assert tensors.input.dtype == input_dtype
         assert [tensors.outputs[f"output{k}_io"].dtype for k in (0, 1)] == list(output_dtypes)
         found = detect_photos(detector, photos[:20])
@@ -64,7 +63,7 @@ def test_mixed_io_engines_agree_with_the_cpu_path(
 def test_a_half_export_of_yolov5_seg_gives_the_fp32_engines_detections(data, photos, tmp_path):
     source = data / "models/yolov5n-seg.onnx"
     half = Detector(engine_as_is(naive_fp16(source, tmp_path / "half.onnx")))
-    assert {tensor.dtype.name for tensor in loaded_of(half).model.outputs.values()} == {"float16"}
+    assert {tensor.dtype.name for tensor in half._loaded.model.outputs.values()} == {"float16"}
     outcome = agreement(
         detect_photos(half, photos), detect_photos(Detector(source, precision="fp32"), photos)
     )
@@ -92,7 +91,7 @@ def test_one_graph_on_a_non_blocking_stream_and_the_same_result_every_time(engin
     from yolo_trt_ros.gpu.context import in_context
 
     detector = Detector(engine)
-    runner = loaded_of(detector).runner
+    runner = detector._loaded.scheduler.runner
     assert all(slot.graphs for slot in runner.slots)
     assert in_context(driver.cuStreamGetFlags)(runner.network.stream.handle)[1] == 1
     first, *others = detector.detect([SCENE.picture] * 50)

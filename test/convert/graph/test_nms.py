@@ -13,7 +13,6 @@ from support.reference import agreement, detect_photos
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.log import tensorrt_logger
 from yolo_trt_ros.backends.tensorrt.versions import has_plugin, import_tensorrt, is_rtx
-from yolo_trt_ros.inference.detector import loaded_of
 
 PICTURE = np.zeros((720, 1280, 3), np.uint8)
 
@@ -112,7 +111,7 @@ def test_an_output_that_tensorrt_allocates_runs_without_a_graph(tmp_path, monkey
         "yolo_trt_ros.backends.tensorrt.network._depends_on_data", lambda t: t.name == "output"
     )
     detector = Detector(engine)
-    assert not any(slot.graphs for slot in loaded_of(detector).runner.slots)
+    assert not any(slot.graphs for slot in detector._loaded.scheduler.runner.slots)
     for result in detector.detect([PICTURE] * 3):
         np.testing.assert_allclose(result.boxes, planted.expected_boxes("letterbox"), atol=0.01)
 
@@ -157,10 +156,10 @@ def test_yolov7s_nms_is_cut_off_for_the_engine_and_keeps_its_iou(
     path = shutil.copyfile(data / "models/yolov5n.onnx", tmp_path / "v7.onnx")
     with_tail(path, nodes, [("output", TensorProto.FLOAT, ["rows", 7])], constants)
     whole = Detector(path, "onnxruntime")
-    assert loaded_of(whole).model.layout.name == "yolov7_end_to_end"
+    assert whole._loaded.model.layout.name == "yolov7_end_to_end"
     assert cli("convert", path, "--precision", "fp32", "-o", tmp_path / "cut.onnx")[0] == 0
     cut = Detector(path if backend == "tensorrt" else tmp_path / "cut.onnx", backend, "fp32")
-    assert loaded_of(cut).model.layout.name == "yolov5"
+    assert cut._loaded.model.layout.name == "yolov5"
     assert (
         agreement(detect_photos(cut, photos[:15]), detect_photos(whole, photos[:15])).share >= 0.99
     )

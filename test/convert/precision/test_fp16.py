@@ -13,7 +13,6 @@ from support.rescaled import rescaled
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.engines.self_check import disagreement
-from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.probe import probe_frame
 from yolo_trt_ros.sample import SAMPLE_MODEL
@@ -189,7 +188,7 @@ def test_the_engine_check_sees_faults_even_if_the_picture_holds_nothing_known(
     data, damage, problem
 ):
     path = data / "models/yolov8n-seg.onnx"
-    model = loaded_of(Detector(path, "onnxruntime")).model
+    model = Detector(path, "onnxruntime")._loaded.model
     images = input_tensor(probe_frame(), model.preprocessing, model.input)
     rows, masks = onnxruntime.InferenceSession(str(path)).run(None, {"images": images})
     rows[:, 4:84] *= 0.05

@@ -9,7 +9,6 @@ from support.graphs import with_dynamic_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.gpu.memory import PinnedBuffer
-from yolo_trt_ros.inference.detector import loaded_of, stream
 from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers
 from yolo_trt_ros.runners.cuda.runner import MAX_PINNED_FRAME_BYTES
 from yolo_trt_ros.sample import SAMPLE_MODEL
@@ -30,7 +29,7 @@ def received(detector, scene, padding=0):
     height, width = scene.picture.shape[:2]
     step = 3 * width + padding
     with ThreadPoolExecutor(1) as receiver:
-        memory = receiver.submit(loaded_of(detector).runner.frame_memory, 45 + height * step)
+        memory = receiver.submit(detector._loaded.scheduler.runner.frame_memory, 45 + height * step)
     pixels = memory.result()[45:]
     pixels.reshape(height, step)[:, : 3 * width] = scene.picture.reshape(height, -1)
     return Frame(pixels, "bgr8", width, height, step)
@@ -44,7 +43,7 @@ def assert_finds(scenes, results):
 def test_they_are_not_copied_nor_overwritten_while_in_flight(detector, monkeypatch):
     monkeypatch.setattr(FrameBuffers, "copy", lambda *_: pytest.fail("copied"))
     frames = (received(detector, scene) for scene in SCENES * 5)
-    assert_finds(SCENES * 5, list(stream(detector, frames, True)))
+    assert_finds(SCENES * 5, detector.detect(frames))
 
 
 @pytest.mark.parametrize("batch", [1, 5])
@@ -66,7 +65,7 @@ def test_their_memory_is_reused(detector, monkeypatch):
 
 
 def test_past_the_limit_they_get_plain_memory(detector, monkeypatch):
-    backlog = loaded_of(detector).runner.frame_memory(MAX_PINNED_FRAME_BYTES)
+    backlog = detector._loaded.scheduler.runner.frame_memory(MAX_PINNED_FRAME_BYTES)
     detector.detect([SCENES[0].picture])
     monkeypatch.setattr(PinnedBuffer, "__init__", lambda *_: pytest.fail("allocated"))
     assert_finds(SCENES[:1], detector.detect([received(detector, SCENES[0])]))

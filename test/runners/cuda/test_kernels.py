@@ -14,7 +14,6 @@ from support.graphs import engine_as_is, planted_model
 from support.scenes import in_every_encoding
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.gpu.context import in_context, the_gpu
-from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 
 pytestmark = pytest.mark.gpu
@@ -22,7 +21,7 @@ pytestmark = pytest.mark.gpu
 
 @in_context
 def engine_input(detector):
-    network = loaded_of(detector).runner.network
+    network = detector._loaded.scheduler.runner.network
     (tensor,) = network.inputs.values()
     values = np.empty(tensor.shape, tensor.dtype)
     the_gpu().driver.memcpy_dtoh(values, network.address(tensor.name))
@@ -56,7 +55,7 @@ def test_letterbox_agrees_for_every_encoding_and_size(tmp_path, dtype, shape, pr
         tmp_path / "m.onnx", {"output0": planted.yolov8(size=(128, 96))}, shape, dtype
     )
     detector = Detector(engine_as_is(graph), description={"preprocessing": preprocessing})
-    model, random = loaded_of(detector).model, np.random.default_rng(0)
+    model, random = detector._loaded.model, np.random.default_rng(0)
     level = 1 / model.preprocessing.affine(model.input)[0].min()
     for width, height in ((128, 96), (256, 192), (1242, 376), (50, 334), (4, 4), (1920, 1080)):
         noise = random.integers(0, 256, (height, width, 3), np.uint8)

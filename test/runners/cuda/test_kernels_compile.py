@@ -8,7 +8,6 @@ from support.planted import CASES, yolov8
 from yolo_trt_ros import Detector
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.gpu.compiler import compile_cubin, load_nvrtc
-from yolo_trt_ros.inference.detector import loaded_of
 from yolo_trt_ros.runners.cuda.program import program_source
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
@@ -22,7 +21,7 @@ def assert_compiles(path, target, **options):
         pytest.skip(str(error))
     if target == THOR and major < 13:
         pytest.skip("sm_110 needs CUDA 13")
-    model = loaded_of(Detector(path, "onnxruntime", **options)).model
+    model = Detector(path, "onnxruntime", **options)._loaded.model
     cubin = compile_cubin(program_source(model, 300), target)
     assert cubin.startswith(b"\x7fELF") and b"paint_labels" in cubin
 

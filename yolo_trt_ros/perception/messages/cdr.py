@@ -19,8 +19,14 @@ def header_bytes(header: Header) -> bytes:
 
 
 class Message(bytearray):
-    def __init__(self, header: Header) -> None:
-        super().__init__(_ENCAPSULATION + header_bytes(header))
+    def __init__(self, header: Header | None) -> None:
+        super().__init__(_ENCAPSULATION + (header_bytes(header) if header else b""))
+
+    def header(self, header: Header) -> None:
+        self.put(4, header_bytes(header))
+
+    def doubles(self, *values: float) -> None:
+        self.put(8, struct.pack(f"<{len(values)}d", *values))
 
     def put(self, alignment: int, fields: bytes) -> None:
         self.extend(_ZEROS[: (len(_ENCAPSULATION) - len(self)) % alignment] + fields)

@@ -1,5 +1,5 @@
 """The one table of parameters. It gives the declarations, the validation, config/default.yaml and
-the manual's table (tools/write_parameter_files.py). It does not import rclpy."""
+the manual's table (tools/write_parameter_files.py)."""
 
 import math
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from typing import Any
 
 from yolo_trt_ros.convert.options import MAX_BATCH, PRECISIONS
 from yolo_trt_ros.core.errors import InputError, suggestion
-from yolo_trt_ros.inference.loaded_model import BACKENDS
+from yolo_trt_ros.inference.backends import BACKEND_CHOICES
 from yolo_trt_ros.inference.settings import MAX_DETECTIONS_LIMIT
 
 START, LIVE, RELOAD = "at start", "live", "live, reloads the model"
 MAX_CAMERAS = 32
+# With the words that ROS reads as true and false in a parameter file.
+_TRUE, _FALSE = ("true", "1", "y", "yes", "on"), ("false", "0", "n", "no", "off")
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ class Spec:
             raise ValueError("give one value, not a list")
         text = str(value).strip()
         if isinstance(self.default, bool):
-            if text.lower() not in ("true", "false", "1", "0"):
+            if text.lower() not in (*_TRUE, *_FALSE):
                 raise ValueError("use true or false")
-            return text.lower() in ("true", "1")
+            return text.lower() in _TRUE
         if self.limits:
             try:
                 number = float(text)
@@ -114,7 +116,10 @@ PARAMETERS = (
     Spec("calibration_topic", "", "The image topic, if the calibration bag has several.", RELOAD),
     Spec("input_size", "", "WIDTHxHEIGHT, for a model with a dynamic input size.", RELOAD),
     Spec(
-        "backend", "auto", "auto takes the CPU only where there is no NVIDIA GPU.", choices=BACKENDS
+        "backend",
+        "auto",
+        "auto takes the CPU only where there is no NVIDIA GPU.",
+        choices=BACKEND_CHOICES,
     ),
     Spec(
         "batch",
@@ -180,3 +185,5 @@ PARAMETERS = (
     ),
     Spec("autostart", True, "Configure and activate without a lifecycle manager."),
 )
+RELOADING = [spec.name for spec in PARAMETERS if spec.changes == RELOAD]
+DEFAULTS = {spec.name: spec.default for spec in PARAMETERS}

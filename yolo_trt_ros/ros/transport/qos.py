@@ -1,4 +1,4 @@
-"""QoS profiles, the standard overrides, and a subscription that follows its publishers."""
+"""Publishers and subscriptions with our QoS, and the standard overrides."""
 
 import importlib
 import importlib.util
@@ -11,10 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPo
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
-from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.ros.parameters import given_parameters
-from yolo_trt_ros.ros.transport.rcl import NewMemory
-from yolo_trt_ros.ros.transport.receiver import NotForTheExecutor, Receiver
 
 # Renamed between Humble and Jazzy.
 _EVENTS = importlib.import_module(
@@ -67,69 +64,23 @@ def reliable_publisher(
     return _created(lambda: node.create_publisher(message_type, topic, profile, **settings), topic)
 
 
-class FollowingSubscription:
-    """Reliable while all its publishers are, else best effort. `follow` must be called often.
-
-    With `into`, the callback gets the serialised message in such memory, on a thread of its own.
-    """
-
-    def __init__(
-        self,
-        node: Node,
-        message_type: type,
-        topic: str,
-        depth: int,
-        callback: Callable[[Any], None],
-        into: NewMemory | None = plain_memory,
-    ) -> None:
-        self._node, self._type, self._topic, self._depth = node, message_type, topic, depth
-        self._callback, self._into = callback, into
-        self.name = resolved(node, topic)
-        self._subscription: Any = None
-        self._receiver: Receiver | None = None
-        self._reliability: Any = None
-        self._publishers: list[Any] = []
-
-    def look(self) -> bool:
-        """Whether anybody publishes this type here."""
-        publishers = self._node.get_publishers_info_by_topic(self._topic)
-        self._publishers = [
-            p for p in publishers if p.topic_type.endswith(f"/{self._type.__name__}")
-        ]
-        return bool(self._publishers)
-
-    def follow(self, wanted: bool = True) -> None:
-        if wanted and self._receiver and self._receiver.failure:
-            raise self._receiver.failure
-        reliable = all(
-            p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in self._publishers
-        )
-        reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        if not wanted or reliability != self._reliability:
-            self.close()
-        if wanted and self._subscription is None:
-            self._subscription = _created(lambda: self._subscribe(reliability), self.name)
-            self._reliability = reliability
-            if self._into:
-                self._receiver = Receiver(
-                    self._node.context, self._subscription, self._callback, self._into
-                )
-
-    def _subscribe(self, reliability: Any) -> Any:
-        return self._node.create_subscription(
-            self._type,
-            self._topic,
-            self._callback,
-            QoSProfile(depth=self._depth, reliability=reliability),
-            # Without this, rclpy warns of the mismatch that `follow` is about to mend.
-            event_callbacks=_EVENTS.SubscriptionEventCallbacks(use_default_callbacks=False),
-            qos_overriding_options=_overriding(self._node, self._topic, "subscription"),
-            callback_group=NotForTheExecutor() if self._into else None,
-        )
-
-    def close(self) -> None:
-        if self._receiver:
-            self._receiver.stop()
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self._subscription = self._receiver = None
+def new_subscription(
+    node: Node,
+    message_type: type,
+    topic: str,
+    profile: QoSProfile,
+    callback: Callable[[bytes], None],
+    callback_group: Any = None,
+) -> Any:
+    """The callback gets serialised messages."""
+    settings = {
+        # Without this, rclpy warns of the mismatch that FollowingSubscription is about to mend.
+        "event_callbacks": _EVENTS.SubscriptionEventCallbacks(use_default_callbacks=False),
+        "qos_overriding_options": _overriding(node, topic, "subscription"),
+        "callback_group": callback_group,
+        "raw": True,
+    }
+    return _created(
+        lambda: node.create_subscription(message_type, topic, callback, profile, **settings),
+        resolved(node, topic),
+    )

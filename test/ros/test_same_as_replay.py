@@ -1,0 +1,123 @@
+"""The node and `replay` read one parameter file alike, and give equal messages."""
+
+import pytest
+import rclpy
+import sensor_msgs.msg
+from rclpy.serialization import deserialize_message
+from rosbags.rosbag2 import Reader
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
+from visualization_msgs.msg import MarkerArray
+
+from support.bags import rgbd_messages, write_messages
+from support.ros import image_message
+from yolo_trt_ros.perception.parameters.file import read_parameter_file
+from yolo_trt_ros.perception.parameters.values import CheckedParameters
+from yolo_trt_ros.ros.parameters import given_parameters
+from yolo_trt_ros.sample.scene import moving_scene
+
+SCENES = [moving_scene(k / 10, 320, 240) for k in range(24)]
+TYPES = {
+    "detections": Detection2DArray,
+    "instance_mask": Image,
+    "class_mask": Image,
+    "detections_3d": Detection3DArray,
+    "markers": MarkerArray,
+}
+
+
+def replayed(bag, topic, message_type):
+    with Reader(bag) as reader:
+        connections = [c for c in reader.connections if c.topic == topic]
+        assert connections, topic
+        return [
+            deserialize_message(bytes(d), message_type) for *_, d in reader.messages(connections)
+        ]
+
+
+@pytest.mark.parametrize("distribution", ["", "rolling"], ids=["our rcl calls", "plain rclpy"])
+def test_every_message_is_equal(robot, cli, tmp_path, monkeypatch, distribution):
+    if distribution:
+        monkeypatch.setenv("ROS_DISTRO", distribution)
+    robot.start(
+        cameras=["eye"],
+        eye={"topic": "rgb/image", "depth_topic": "depth"},
+        queue="all",
+        tracking=True,
+        class_id_format="index",
+        score_threshold=0.5,
+        classes=["ball", "cone"],
+        use_sim_time=True,
+    )
+    space, node = robot.namespace, f"{robot.namespace}/yolo"
+    inputs = list(rgbd_messages(SCENES, f"{space}/rgb/image", f"{space}/depth"))
+    publishers = {
+        topic: robot.camera(topic, message_type=getattr(sensor_msgs.msg, kind), depth=100)
+        for topic, kind in {(topic, kind) for topic, kind, *_ in inputs}
+    }
+    live = {name: robot.listen(f"yolo/eye/{name}", kind) for name, kind in TYPES.items()}
+    labels = robot.listen("yolo/label_info", LabelInfo, latched=True)
+    robot.spin(2)  # for the node to discover the subscriptions
+    for topic, _, _, data in inputs:
+        publishers[topic].publish(data)
+        robot.spin(0.02)
+    robot.until(lambda: all(len(messages) == len(SCENES) for messages in live.values()), 60)
+
+    bag, output = write_messages(tmp_path / "in", inputs), tmp_path / "out"
+    flags = ("--params-file", tmp_path / "params.yaml", "--name", node)
+    assert cli("replay", bag, "-o", output, *flags)[0] == 0
+    for name, kind in TYPES.items():
+        assert replayed(output, f"{node}/eye/{name}", kind) == live[name], name
+    (info,) = replayed(output, f"{node}/label_info", LabelInfo)
+    assert (info.class_map, info.threshold) == (labels[0].class_map, 0.5)
+    assert [sorted(d.id for d in a.detections) for a in live["detections_3d"]] == [["1", "2"]] * 24
+    assert ("plain rclpy" in robot.log) == bool(distribution)
+
+    # The bag loops: its stamps jump back, and the objects are new ones.
+    first = image_message(SCENES[0].picture, stamp=99)
+    again = robot.ask(publishers[f"{space}/rgb/image"], first, live["detections"])
+    assert sorted(d.id for d in again.detections) == ["3", "4"]
+
+
+VALUES = """
+    tracking: yes
+    autostart: Off
+    score_threshold: 1
+    max_rate: 1.5e1
+    classes: [0, 2]
+    class_thresholds: {traffic light: 0.5, "7": 0.25}
+    delegate_options: ["a=b,c", "d=e"]
+    labels: 'it''s #1.txt'  # a comment
+    cameras: [front]
+    front.topic: /a
+    front: {transport: RAW}
+"""
+FILES = {
+    "values of each kind": f"/**:\n  ros__parameters:{VALUES}",
+    "saved on Windows": f"\ufeff/**:\n  ros__parameters:{VALUES}".replace("\n", "\r\n"),
+    "the full name": "/a/b/yolo: {ros__parameters: {batch: 1}}",
+    "no leading slash": "a/b/yolo: {ros__parameters: {batch: 1}}",
+    "nested namespaces": "/a: {b: {yolo: {ros__parameters: {batch: 1}}}}",
+    "other nodes": "/**: {ros__parameters: {batch: 1}}\nyolo: {ros__parameters: {batch: 2}}",
+    "the name last": "/**: {ros__parameters: {batch: 1}}\n/a/b/yolo: {ros__parameters: {batch: 2}}",
+    "the name first": "/a/b/yolo: {ros__parameters: {batch: 2}}\n/**: {ros__parameters: {batch: 1}}",
+    "any namespace": "/**/yolo: {ros__parameters: {batch: 1}}",
+    "one part each": "/*/*/yolo: {ros__parameters: {batch: 1}}\n/*/yolo: {ros__parameters: {batch: 2}}",
+    "a whole namespace": "/a/**: {ros__parameters: {batch: 1}}\n/b/**: {ros__parameters: {batch: 2}}",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_parameter_file_means_what_it_does_to_rclpy(ros, tmp_path, name):
+    (path := tmp_path / "params.yaml").write_bytes(FILES[name].encode())
+    arguments = ["--ros-args", "--params-file", str(path)]
+    node = rclpy.create_node("yolo", namespace="/a/b", cli_args=arguments)
+    given = given_parameters(node)
+    node.destroy_node()
+    expected, found = (
+        CheckedParameters(v) for v in (given, read_parameter_file(path, "/a/b/yolo"))
+    )
+    assert given and not found.unknown
+    for values in (expected.values, found.values):
+        values["class_thresholds"] = {k: float(v) for k, v in values["class_thresholds"].items()}
+    assert found.values == expected.values

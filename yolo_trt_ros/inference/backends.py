@@ -1,0 +1,166 @@
+"""The table of back ends, and the choice among them."""
+
+from abc import ABC, abstractmethod
+
+from yolo_trt_ros.backends.litert import LiteRtNetwork, open_with_delegate
+from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
+from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine
+from yolo_trt_ros.backends.tensorrt.log import load_plugins
+from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetwork
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
+from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.engines.cache import cached_engine
+from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.presence import has_nvidia_gpu
+from yolo_trt_ros.inference.settings import LoadOptions
+from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.source import ModelSource
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
+from yolo_trt_ros.runners.cuda.runner import CudaRunner
+from yolo_trt_ros.runners.probe import probe_model
+from yolo_trt_ros.runners.runner import Runner
+from yolo_trt_ros.system.extras import require
+
+
+class Backend(ABC):
+    name: str
+    kinds: tuple[str, ...]  # of model files
+    needs_gpu = False
+
+    def check(self) -> str:
+        """Raises if it cannot work here; else says anything that the log should."""
+        return ""
+
+    @abstractmethod
+    def open(self, source: ModelSource, options: LoadOptions) -> Network: ...
+
+    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
+        """The model, its runner and its precision. Any Network runs between the CPU stages."""
+        network = self.open(source, options)
+        model = probe_source(network, source)
+        return model, CpuRunner(model, network, options.max_detections), "as stored"
+
+
+class TensorRt(Backend):
+    name, kinds, needs_gpu = "tensorrt", ("onnx", "darknet", "engine"), True
+
+    def check(self) -> str:
+        try:
+            found = f"{version_text(import_tensorrt())} on {the_gpu().name}"
+            require("cuda.bindings.driver", "the TensorRT back end")
+        except InputError as error:
+            raise InputError(
+                f"there is an NVIDIA GPU, but {error}; or set backend onnxruntime to run on the CPU"
+            ) from error
+        return found
+
+    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+        return open_engine(source, options)[0]
+
+    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
+        network, file = open_engine(source, options)
+        try:
+            model = probe_source(network, source)
+        except BaseException:
+            network.close()
+            raise
+        runner = CudaRunner(model, network, options.max_detections, options.cache_dir)
+        return model, runner, file.record.get("options", {}).get("precision", "as built")
+
+
+class OnnxRuntime(Backend):
+    name, kinds = "onnxruntime", ("onnx", "darknet")
+
+    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+        require("onnx", "reading an ONNX or Darknet model")
+        from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
+        from yolo_trt_ros.convert.reading import read_graph
+
+        graph = without_plugin(read_graph(source)).SerializeToString()
+        return OnnxRuntimeNetwork(graph, source.description.input_size, options.threads)
+
+
+class LiteRt(Backend):
+    name, kinds = "litert", ("tflite",)
+
+    def check(self) -> str:
+        return "the model is a TFLite file"
+
+    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+        plain = (source.path, source.description.input_size, options.threads)
+        if options.delegate:
+            return open_with_delegate(*plain, options.delegate, options.tick)
+        return LiteRtNetwork(*plain)
+
+
+# `auto` takes the first that reads the file and has its hardware.
+BACKENDS = {backend.name: backend for backend in (TensorRt(), OnnxRuntime(), LiteRt())}
+BACKEND_CHOICES = ("auto", *BACKENDS)
+
+
+def backends_for(source: ModelSource) -> list[Backend]:
+    return [backend for backend in BACKENDS.values() if source.kind in backend.kinds]
+
+
+def choose_backend(asked: str, source: ModelSource) -> tuple[Backend, str]:
+    """The back end and the reason for it."""
+    if asked not in BACKEND_CHOICES:
+        raise InputError(
+            f"backend is {asked!r}{suggestion(asked, BACKEND_CHOICES)}; use one of "
+            f"{', '.join(BACKEND_CHOICES)}"
+        )
+    possible = backends_for(source)
+    wanted = [backend for backend in possible if asked in ("auto", backend.name)]
+    if not wanted:
+        names = " or ".join(backend.name for backend in possible)
+        raise InputError(f"{asked} cannot run {source.path}; use backend {names}")
+    for backend in wanted:
+        if not backend.needs_gpu or has_nvidia_gpu():
+            reason = "there is no NVIDIA GPU" if asked == "auto" else "it was asked for"
+            return backend, backend.check() or reason
+    raise InputError(
+        f"TensorRT needs an NVIDIA GPU to run {source.path.name}, and there is none here; "
+        "give the .onnx file with backend auto to run on the CPU"
+    )
+
+
+def open_engine(source: ModelSource, options: LoadOptions) -> tuple[TensorRtNetwork, EngineFile]:
+    load_plugins(source.description.plugin_libraries or ())
+    build = options.build
+
+    def opened(file: EngineFile) -> tuple[TensorRtNetwork, EngineFile]:
+        dla_core = file.record.get("options", {}).get("dla_core", build.dla_core)
+        size = source.description.input_size
+        return TensorRtNetwork(file, size, build.batch, dla_core, options.cache_dir), file
+
+    if source.kind == "engine":
+        file = read_engine(source.path)
+        try:
+            return opened(file)
+        except EngineLoadError as error:
+            raise InputError(
+                f"{source.path} does not load: {error}; {_rebuild_advice(file)}"
+            ) from error
+    file = cached_engine(source, build, options.cache_dir, options.tick)
+    try:
+        return opened(file)
+    except EngineLoadError:
+        return opened(cached_engine(source, build, options.cache_dir, options.tick, unless=file))
+
+
+def _rebuild_advice(file: EngineFile) -> str:
+    record = file.record
+    origin = f"it was built with {record['tensorrt']} on {record['gpu']}; " if record else ""
+    precision = record.get("options", {}).get("precision", "fp16")
+    return (
+        f"{origin}build it on this machine with `yolo_trt build "
+        f"{record.get('source', 'MODEL.onnx')} --precision {precision} -o NEW.engine`"
+    )
+
+
+def probe_source(network: Network, source: ModelSource) -> Model:
+    try:
+        return probe_model(network, source.description)
+    except InputError as error:
+        raise InputError(f"{source.path}: {error}") from error

@@ -1,0 +1,188 @@
+"""The one owner of a runner. It batches the frames of any threads, and hands out futures.
+
+A caller that finds the runner free drives it itself, so a lone frame pays for no thread hop. Once
+callers meet, the inference thread takes over until nothing is left.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from yolo_trt_ros.core.errors import DeviceError, InputError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.models.selection import Selection
+from yolo_trt_ros.runners.runner import Outcome, Runner
+
+_NOBODY, _HANDED_OVER = 0, -1  # in place of a thread's id
+
+
+class Request(NamedTuple):
+    frame: Frame
+    selection: Selection
+    masks: bool
+    context: Any = None  # the caller's own; it comes back with the outcome
+
+
+class Inference(NamedTuple):
+    outcome: Outcome
+    context: Any
+    started: float  # on the monotonic clock
+    stage_seconds: dict[str, float]
+
+
+class FrameFuture(Future):
+    """Asking for the result is what fetches it, unless another thread has the runner."""
+
+    def __init__(self, work_until: Callable[[Callable[[], bool]], None]) -> None:
+        super().__init__()
+        self._work_until = work_until
+
+    def result(self, timeout: float | None = None) -> Inference:
+        self._work_until(self.done)
+        inference: Inference = super().result(timeout)
+        return inference
+
+
+@dataclass
+class _Batch:
+    """It holds no frames, so that their memory is free for the next ones while it runs."""
+
+    contexts: dict[FrameFuture, Any]
+    started: float
+    submission: Any = None
+
+
+class Scheduler:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self._waiting: dict[FrameFuture, Request] = {}  # oldest first
+        self._in_flight: deque[_Batch] = deque()  # only the driver touches it
+        self._driver, self._has_met_others = _NOBODY, False
+        self._closed = False
+        # `with` a Condition is Python code, in the middle of which Ctrl-C could leave it locked.
+        self._lock = threading.RLock()
+        self._runner_is_free = threading.Condition(self._lock)
+        self._thread = ThreadPoolExecutor(1, "inference")  # it starts on first use
+
+    def submit(self, requests: Sequence[Request]) -> list[FrameFuture]:
+        """If the runner is free, it has taken these frames by the time that this returns."""
+        futures = [FrameFuture(self._work_until) for _ in requests]
+        with self._lock:
+            if self._closed:
+                raise InputError("the model is closed; load it again")
+            self._waiting.update(zip(futures, requests, strict=True))
+        self._work_until(lambda: not futures or futures[-1] not in self._waiting)
+        return futures
+
+    def is_waiting(self, future: FrameFuture) -> bool:
+        return future in self._waiting
+
+    def replace(self, future: FrameFuture, request: Request) -> bool:
+        """Give a waiting frame's turn to another. False if it is under way already."""
+        with self._lock:
+            if is_waiting := self.is_waiting(future):
+                self._waiting[future] = request
+            return is_waiting
+
+    def stream(self, requests: Iterable[Request]) -> Iterator[Inference]:
+        """In order, with as many frames under way as the runner takes."""
+        remaining = iter(requests)
+        batches: deque[list[FrameFuture]] = deque()
+        while batch := list(islice(remaining, self.runner.batch)):
+            batches.append(self.submit(batch))
+            if len(batches) == self.runner.depth:
+                yield from map(FrameFuture.result, batches.popleft())
+        while batches:
+            yield from map(FrameFuture.result, batches.popleft())
+
+    def close(self) -> None:
+        """Frames that are not finished by then fail."""
+        with self._lock:
+            self._closed = True
+            self._runner_is_free.wait_for(lambda: self._driver in (_NOBODY, threading.get_ident()))
+            error = InputError("the model was closed before this frame was done")
+            self._fail_in_flight(error)
+            while self._waiting:
+                self._waiting.popitem()[0].set_exception(error)
+            self._thread.shutdown(wait=False)
+            with suppress(DeviceError):
+                self.runner.close()
+
+    def _work_until(self, is_done: Callable[[], bool]) -> None:
+        """Returns at once if another thread has the runner; that one sees to the work."""
+        me = threading.get_ident()
+        try:
+            with self._lock:
+                if is_done():
+                    return
+                if self._driver not in (_NOBODY, me):
+                    self._has_met_others = True
+                    return
+                self._driver = me
+            while not is_done():
+                if self._waiting and len(self._in_flight) < self.runner.depth:
+                    self._start_batch()
+                else:
+                    self._finish_batch()
+        except BaseException as error:
+            if self._driver == me:
+                self._fail_in_flight(error)
+                self.runner.abandon()
+            raise
+        finally:
+            if self._driver == me:
+                self._let_go()
+
+    def _let_go(self) -> None:
+        with self._lock:
+            if self._has_met_others and not self._is_idle():
+                self._driver = _HANDED_OVER
+                self._thread.submit(self._serve_everybody)
+                return
+            self._driver, self._has_met_others = _NOBODY, False
+            if self._closed:
+                self._runner_is_free.notify_all()
+
+    def _serve_everybody(self) -> None:
+        self._driver = threading.get_ident()
+        self._work_until(self._is_idle)
+
+    def _is_idle(self) -> bool:
+        return not (self._waiting or self._in_flight)
+
+    def _start_batch(self) -> None:
+        """Whatever waits now; a batch is never waited for."""
+        with self._lock:
+            selection = next(iter(self._waiting.values())).selection
+            alike = takewhile(lambda f: self._waiting[f].selection is selection, self._waiting)
+            taken = {f: self._waiting.pop(f) for f in list(islice(alike, self.runner.batch))}
+        batch = _Batch({f: request.context for f, request in taken.items()}, time.monotonic())
+        self._in_flight.append(batch)
+        frames, masks = [r.frame for r in taken.values()], any(r.masks for r in taken.values())
+        try:
+            batch.submission = self.runner.submit(frames, selection, masks)
+        except Exception as error:
+            # It costs only these frames: the others finish before the runner starts afresh.
+            while len(self._in_flight) > 1:
+                self._finish_batch()
+            self._fail_in_flight(error)
+            self.runner.abandon()
+
+    def _finish_batch(self) -> None:
+        finished = self.runner.collect(self._in_flight[0].submission)
+        batch = self._in_flight.popleft()
+        for (future, context), outcome in zip(
+            batch.contexts.items(), finished.outcomes, strict=True
+        ):
+            future.set_result(Inference(outcome, context, batch.started, finished.stage_seconds))
+
+    def _fail_in_flight(self, error: BaseException) -> None:
+        while self._in_flight:
+            for future in self._in_flight.popleft().contexts:
+                future.set_exception(error)

@@ -1,0 +1,60 @@
+"""The latency of each stage on this machine."""
+
+import time
+from collections import defaultdict
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.inference.scheduler import Request
+from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
+from yolo_trt_ros.runners.cuda.runner import CudaRunner
+
+WARM_UP_FRAMES = 5
+
+
+def measure(loaded: LoadedModel, frames: list[Frame], count: int) -> dict[str, Any]:
+    runner, selection = loaded.scheduler.runner, loaded.selection
+    seconds, detections = defaultdict(list), []
+    for frame in islice(cycle(frames), WARM_UP_FRAMES + count):
+        started = time.perf_counter()
+        inference = loaded.scheduler.submit([Request(frame, selection, True)])[0].result()
+        if isinstance(result := inference.outcome, FrameError):
+            raise result
+        collected = time.perf_counter()
+        has_masks = result.instance_mask is not None
+        ended = time.perf_counter()
+        is_lazy = has_masks and not isinstance(runner, CudaRunner)
+        lazy = {"masks": ended - collected} if is_lazy else {}
+        for stage, value in {**inference.stage_seconds, **lazy, "total": ended - started}.items():
+            seconds[stage].append(1000 * value)
+        detections.append(len(result))
+    started = time.perf_counter()
+    for outcome in loaded.detect(islice(cycle(frames), count)):
+        _ = isinstance(outcome, FrameError) or outcome.instance_mask
+    rate = count / (time.perf_counter() - started)
+    on_gpu = (
+        stage_milliseconds(runner, frames[0], selection) if isinstance(runner, CudaRunner) else {}
+    )
+    return {
+        "backend": loaded.backend,
+        "precision": loaded.precision,
+        "frame": f"{frames[0].width}x{frames[0].height}",
+        "detections": float(np.mean(detections)),
+        "frames_per_second": rate,
+        "stages_ms": {
+            stage: dict(
+                zip(
+                    ("median", "p99"),
+                    np.percentile(values[WARM_UP_FRAMES:], (50, 99)).tolist(),
+                    strict=True,
+                )
+            )
+            for stage, values in seconds.items()
+        },
+        "on_gpu_ms": on_gpu,
+    }

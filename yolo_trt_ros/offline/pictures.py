@@ -1,0 +1,35 @@
+"""Runs a model over pictures, of which some may not load."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.io.pictures import Picture, load_picture
+from yolo_trt_ros.runners.runner import Outcome
+
+
+def detect_each(
+    loaded: LoadedModel, pictures: Iterable[Picture], unreadable: list[str], masks: bool = True
+) -> Iterator[tuple[str, Frame, Outcome]]:
+    """A picture that does not load adds its message to `unreadable`, and the rest go on."""
+    under_way: deque[tuple[str, Frame]] = deque()
+
+    def frames() -> Iterator[Frame]:
+        for picture in pictures:
+            try:
+                under_way.append((picture.name, load_picture(picture)))
+            except FrameError as error:
+                unreadable.append(str(error))
+            else:
+                yield under_way[-1][1]
+
+    for outcome in loaded.detect(frames(), masks):
+        yield *under_way.popleft(), outcome
+
+
+def refuse_if_any(problems: list[str]) -> None:
+    if problems:
+        more = f" (and {len(problems) - 1} more pictures)" if len(problems) > 1 else ""
+        raise InputError(problems[0] + more)

@@ -1,0 +1,61 @@
+"""A camera's data topics: their types, and how each of the 2D ones is written."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.perception.messages import detections, images
+from yolo_trt_ros.perception.processed import Processed
+
+MAX_MONO8_CLASSES = 254
+MESSAGE_TYPES = {
+    "detections": "vision_msgs/msg/Detection2DArray",
+    "instance_mask": "sensor_msgs/msg/Image",
+    "class_mask": "sensor_msgs/msg/Image",
+    "keypoints": "sensor_msgs/msg/PointCloud2",
+    "detections_3d": "vision_msgs/msg/Detection3DArray",
+    "markers": "visualization_msgs/msg/MarkerArray",
+}
+MASK_TOPICS = ("instance_mask", "class_mask")
+TOPICS_3D = ("detections_3d", "markers")
+
+
+def class_mask(result: Result, labels: np.ndarray, class_count: int) -> np.ndarray:
+    dtype = np.uint8 if class_count <= MAX_MONO8_CLASSES else np.uint16
+    table = np.zeros(max(256, len(result.class_ids) + 1), dtype)
+    table[1 : len(result.class_ids) + 1] = result.class_ids + 1
+    # OpenCV's table look-up is several times as fast as numpy's, but takes only bytes.
+    return (
+        np.asarray(cv2.LUT(labels.astype(np.uint8), table)) if len(table) == 256 else table[labels]
+    )
+
+
+def _detections(frame: Processed) -> bytes:
+    return detections.detection_array(frame.header, frame.result, frame.class_ids, frame.track_ids)
+
+
+def _instance_mask(frame: Processed) -> bytes | None:
+    labels = frame.result.instance_mask
+    return None if labels is None else images.image(frame.header, labels)
+
+
+def _class_mask(frame: Processed) -> bytes | None:
+    if (labels := frame.result.instance_mask) is None:
+        return None
+    return images.image(frame.header, class_mask(frame.result, labels, frame.class_count))
+
+
+def _keypoints(frame: Processed) -> bytes | None:
+    points = frame.result.keypoints
+    return None if points is None else detections.keypoint_cloud(frame.header, points)
+
+
+# A mask is None if nobody wanted it yet when its frame was submitted.
+WRITERS: dict[str, Callable[[Processed], bytes | None]] = {
+    "detections": _detections,
+    "instance_mask": _instance_mask,
+    "class_mask": _class_mask,
+    "keypoints": _keypoints,
+}

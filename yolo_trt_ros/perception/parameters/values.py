@@ -1,0 +1,94 @@
+"""What a user gave, checked against the table, and turned into what the model needs."""
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.models.selection import Selection, select
+from yolo_trt_ros.perception.parameters.table import (
+    CAMERA_PARAMETERS,
+    MAX_CAMERAS,
+    PARAMETERS,
+    Spec,
+)
+from yolo_trt_ros.perception.tracking import WEAK_THRESHOLD
+
+_ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
+
+
+class CheckedParameters:
+    """Every parameter's spec and value, each camera's included, by its full name."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self._given = dict(given)
+        self.specs: dict[str, Spec] = {}
+        self.values: dict[str, Any] = {}
+        for spec in PARAMETERS:
+            self._take(spec)
+        self._take_cameras(self.values["cameras"])
+        self.unknown = [
+            f"unknown parameter '{name}'{suggestion(name, self.specs)}; it has no effect"
+            for name in self._given
+            if not _ROS_OWN.fullmatch(name)
+        ]
+
+    def _take(self, spec: Spec) -> None:
+        value = spec.parse(self._given.pop(spec.name)) if spec.name in self._given else spec.default
+        if isinstance(spec.default, dict):
+            # A YAML mapping arrives as one parameter for each key.
+            nested = [name for name in self._given if name.startswith(f"{spec.name}.")]
+            value = value | {name.partition(".")[2]: self._given.pop(name) for name in nested}
+        self.specs[spec.name], self.values[spec.name] = spec, value
+
+    def _take_cameras(self, names: list[str]) -> None:
+        if len(set(names)) != len(names) or len(names) > MAX_CAMERAS:
+            raise InputError(f"parameter cameras must hold up to {MAX_CAMERAS} different names")
+        for spec in CAMERA_PARAMETERS if names else ():
+            if spec.name != "transport" and self.values[spec.name] != spec.default:
+                raise InputError(
+                    f"with `cameras`, set {names[0]}.{spec.name} and so on, not {spec.name} "
+                    "(image:=)"
+                )
+        for name in names:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+                raise InputError(
+                    f"parameter cameras holds {name!r}; use plain names such as front, and set "
+                    "front.topic"
+                )
+            defaults = {"topic": f"{name}/image", "transport": self.values["transport"]}
+            for spec in CAMERA_PARAMETERS:
+                default = defaults.get(spec.name, spec.default)
+                self._take(replace(spec, name=f"{name}.{spec.name}", default=default))
+
+
+def of_camera(values: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """All values, with that camera's under their plain names. A lone camera's name is empty."""
+    own = {spec.name: f"{name}.{spec.name}" for spec in CAMERA_PARAMETERS}
+    return {**values, **{plain: values[full] for plain, full in own.items() if full in values}}
+
+
+def camera_info_topic(values: Mapping[str, Any], image_topic: str) -> str:
+    beside = posixpath.dirname(image_topic.removesuffix("/compressed"))
+    return values["camera_info_topic"] or posixpath.join(beside, "camera_info")
+
+
+def selection_for(values: Mapping[str, Any], names: Sequence[str]) -> Selection:
+    try:
+        thresholds = {name: float(score) for name, score in values["class_thresholds"].items()}
+    except (ValueError, TypeError) as error:
+        raise InputError(f"parameter class_thresholds needs name=number: {error}") from error
+    selection = select(
+        names, values["score_threshold"], values["iou_threshold"], values["classes"], thresholds
+    )
+    return selection.with_weak_above(WEAK_THRESHOLD) if values["tracking"] else selection
+
+
+def settings_for(values: Mapping[str, Any]) -> Settings:
+    same = {field.name: values[field.name] for field in fields(Settings) if field.name in values}
+    same["batch"] = values["batch"] or max(len(values["cameras"]), 1)
+    same["dla_core"] = None if values["dla_core"] < 0 else values["dla_core"]
+    return Settings(**same)

@@ -1,0 +1,172 @@
+"""Runs one camera's pipeline, so that its decoding, tracking and 3D delay no other camera."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import numpy as np
+
+from yolo_trt_ros.core.errors import DeviceError
+from yolo_trt_ros.core.frame import plain_memory
+from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.inference.scheduler import FrameFuture, Request
+from yolo_trt_ros.perception.pipeline import Pipeline
+from yolo_trt_ros.ros.inbox import Arrival, Inbox
+from yolo_trt_ros.ros.statistics import Statistics
+
+
+class CameraThread:
+    """The `deliver` methods are for the receiving threads."""
+
+    def __init__(self, pipeline: Pipeline, inbox: Inbox, statistics: Statistics) -> None:
+        self._pipeline, self._inbox, self._statistics = pipeline, inbox, statistics
+        self.loaded: LoadedModel | None = None  # change it only while paused
+        self.enabled = True
+        self.failure: BaseException | None = None
+        self._changed = threading.Condition()
+        self._batches: deque[list[FrameFuture]] = deque()  # those under way
+        self._idle, self._paused, self._stopping = True, False, False
+        self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
+        self._thread.start()
+
+    def frame_memory(self, size: int) -> np.ndarray:
+        loaded = self.loaded
+        return loaded.scheduler.runner.frame_memory(size) if loaded else plain_memory(size)
+
+    def deliver_image(self, compressed: bool, message: memoryview) -> None:
+        self._statistics.count("received")
+        self._statistics.last_arrival = now = time.monotonic()
+        with self._changed:
+            if self.enabled and self._inbox.put(Arrival(message, compressed, now)):
+                if not (self._inbox.backlog or compressed):
+                    self._overtake()
+                self._changed.notify_all()
+
+    def deliver_depth(self, message: memoryview) -> None:
+        with self._changed:
+            self._inbox.depths.append(message)
+            self._changed.notify_all()
+
+    def deliver_camera_info(self, message: memoryview) -> None:
+        with self._changed:
+            self._inbox.camera_infos.append(message)
+            self._changed.notify_all()
+
+    def _overtake(self) -> None:
+        """If our last frame still waits behind other cameras', the new one takes its turn. Not a
+        compressed one, since then every frame would be decoded."""
+        if not (self._batches and self.loaded):
+            return
+        scheduler, (future,) = self.loaded.scheduler, self._batches[0]
+        # A bad frame stays in the inbox, to be reported from there.
+        with suppress(Exception):
+            if scheduler.is_waiting(future) and scheduler.replace(
+                future, self._request(self.loaded, self._inbox.images[0])
+            ):
+                self._inbox.images.clear()
+                self._statistics.count("dropped")
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Within this, nothing is under way, so the model and the publishers may change."""
+        with self._changed:
+            self._paused = True
+            self._changed.wait_for(lambda: self._idle)
+            try:
+                yield
+            finally:
+                self._paused = False
+                self._changed.notify_all()
+
+    def discard_waiting(self) -> None:
+        with self.paused():
+            self._inbox.images.clear()
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while step := self._next_step():
+                step()
+                del step  # it holds the frames' memory
+        except BaseException as error:
+            self.failure = error
+        finally:
+            with self._changed:
+                self._idle = True
+                self._changed.notify_all()
+
+    def _next_step(self) -> Callable[[], None] | None:
+        with self._changed:
+            while not ((step := self._new_work()) or self._batches):
+                self._idle = True
+                self._changed.notify_all()
+                if self._stopping:
+                    return None
+                self._changed.wait()
+            self._idle = False
+            return step or self._publish_oldest
+
+    def _new_work(self) -> Callable[[], None] | None:
+        inbox, depth = self._inbox, self._pipeline.depth
+        if self._paused or self._stopping or not self.loaded:
+            return None
+        if depth and (inbox.camera_infos or inbox.depths):
+            calls = [partial(depth.add_camera_info, message) for message in inbox.camera_infos]
+            calls += [partial(depth.add_depth, message) for message in inbox.depths]
+            inbox.camera_infos.clear()
+            inbox.depths.clear()
+            return partial(self._call_each, calls)
+        runner = self.loaded.scheduler.runner
+        # The newest frame is taken only when the last is done: queued on the GPU it would age.
+        if inbox.images and len(self._batches) < (runner.depth if inbox.backlog else 1):
+            count = min(len(inbox.images), runner.batch)
+            return partial(
+                self._submit, self.loaded, [inbox.images.popleft() for _ in range(count)]
+            )
+        return None
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """Whatever a frame causes, short of a CUDA error, costs only that frame."""
+        try:
+            yield
+        except DeviceError:
+            raise
+        except Exception as error:
+            self._statistics.bad_frame(error)
+
+    def _call_each(self, calls: list[partial[None]]) -> None:
+        for call in calls:
+            with self._surviving():
+                call()
+
+    def _request(self, loaded: LoadedModel, arrival: Arrival) -> Request:
+        return self._pipeline.request(loaded, arrival.message, arrival.compressed, arrival.time)
+
+    def _submit(self, loaded: LoadedModel, arrivals: list[Arrival]) -> None:
+        requests = []
+        for arrival in arrivals:
+            with self._surviving():
+                requests.append(self._request(loaded, arrival))
+        if requests:
+            with self._surviving():
+                self._batches.append(loaded.scheduler.submit(requests))
+
+    def _publish_oldest(self) -> None:
+        for future in self._batches[0]:
+            with self._surviving():
+                inference = future.result()
+                sent, arrived = self._pipeline.publish(inference).time, inference.context.origin
+                seconds = {"queue": inference.started - arrived, **inference.stage_seconds}
+                seconds |= {"total": sent - arrived, "masks and 3D": time.monotonic() - sent}
+                self._statistics.count("processed", seconds)
+        with self._changed:
+            self._batches.popleft()

@@ -1,0 +1,73 @@
+"""One camera's publishers: the node's end of its pipeline."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rclpy.node import Node
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2
+from vision_msgs.msg import Detection2DArray, Detection3DArray
+from visualization_msgs.msg import MarkerArray
+
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
+from yolo_trt_ros.perception.outputs import OVERLAY
+from yolo_trt_ros.ros.overlay_thread import OverlayThread
+from yolo_trt_ros.ros.statistics import Statistics
+from yolo_trt_ros.ros.transport.qos import reliable_publisher
+from yolo_trt_ros.ros.transport.serialised import publish
+
+OUTPUT_DEPTH, OVERLAY_DEPTH = 10, 2
+_CLASSES = {
+    kind.__name__: kind
+    for kind in (Detection2DArray, Detection3DArray, Image, MarkerArray, PointCloud2)
+}
+
+
+class Publishers:
+    def __init__(
+        self, node: Node, prefix: str, backlog: int, overlays: OverlayThread, statistics: Statistics
+    ) -> None:
+        self._node, self._prefix, self._depth = node, prefix, OUTPUT_DEPTH + backlog
+        self._overlays, self._statistics = overlays, statistics
+        self._data: dict[str, Any] = {}
+        self._overlay = reliable_publisher(node, Image, f"{prefix}/{OVERLAY}", OVERLAY_DEPTH)
+        self._jpeg = reliable_publisher(
+            node, CompressedImage, f"{prefix}/{OVERLAY}/compressed", OVERLAY_DEPTH
+        )
+
+    def advertise(self, topics: Collection[str]) -> None:
+        """These data topics, and no others."""
+        for topic in set(self._data).difference(topics):
+            self._node.destroy_publisher(self._data.pop(topic))
+        for topic in topics:
+            if topic not in self._data:
+                kind = _CLASSES[MESSAGE_TYPES[topic].rpartition("/")[2]]
+                name = f"{self._prefix}/{topic}"
+                self._data[topic] = reliable_publisher(self._node, kind, name, self._depth)
+
+    def wanted(self, topic: str) -> bool:
+        if topic == OVERLAY:
+            return bool(
+                self._overlay.get_subscription_count() or self._jpeg.get_subscription_count()
+            )
+        return bool(self._data[topic].get_subscription_count())
+
+    def publish(self, topic: str, message: bytes) -> None:
+        publish(self._data[topic], message)
+
+    def show(self, header: Header, draw: Callable[[], np.ndarray]) -> None:
+        self._overlays.offer(self._prefix, partial(self._publish_overlay, header, draw))
+
+    def report(self, event: str, fault: FrameError) -> None:
+        self._statistics.fault(event, fault.kind, str(fault))
+
+    def _publish_overlay(self, header: Header, draw: Callable[[], np.ndarray]) -> None:
+        rgb = draw()
+        if self._overlay.get_subscription_count():
+            publish(self._overlay, images.image(header, rgb, "rgb8"))
+        if self._jpeg.get_subscription_count():
+            publish(self._jpeg, images.jpeg(header, rgb))
