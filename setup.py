@@ -1,17 +1,13 @@
 """Builds with colcon and with pip. Humble's setuptools does not read pyproject.toml's metadata."""
 
 from glob import glob
+from pathlib import Path
+from runpy import run_path
 
 from setuptools import find_packages, setup
 
 PACKAGE = "yolo_trt_ros"
-EXTRAS = {
-    "bags": ["mcap>=1.1", "rosbags>=0.11", "zstandard"],
-    "coco": ["pycocotools"],
-    "hub": ["huggingface_hub"],
-    "litert": ["ai-edge-litert"],
-    "tracking": ["scipy"],
-}
+NEEDS = run_path(str(Path(__file__).resolve().parent / PACKAGE / "system/requirements.py"))
 
 setup(
     name=PACKAGE,
@@ -34,21 +30,8 @@ setup(
         (f"share/{PACKAGE}/config", glob("config/*.*")),
         (f"share/{PACKAGE}/config/models", glob("config/models/*.yaml")),
     ],
-    install_requires=[
-        "numpy>=1.21",
-        "onnx>=1.15",
-        "onnxruntime>=1.18",
-        "opencv-python-headless>=4.5.4",
-        "pillow>=9",
-        "pyyaml>=5.4",
-        "tqdm",
-    ],
-    extras_require={
-        **EXTRAS,
-        "all": [requirement for extra in EXTRAS.values() for requirement in extra],
-        "cuda": ["cuda-bindings>=12.8", "pycuda>=2024.1"],
-        "test": ["hypothesis", "pytest", "pytest-timeout"],
-    },
+    install_requires=NEEDS["REQUIRED"],
+    extras_require=NEEDS["EXTRAS"],
     entry_points={
         "console_scripts": [
             f"detector_node = {PACKAGE}.ros.main:main",

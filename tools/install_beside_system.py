@@ -9,29 +9,22 @@ import importlib.util
 import json
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu  # noqa: E402
+from yolo_trt_ros.system.requirements import EXTRAS, REQUIRED  # noqa: E402
 
 
 def declared_requirements(extras: list[str]) -> list[str]:
-    """From setup.py, so that there is one list."""
-    setuptools = mock.Mock()
-    with mock.patch.dict(sys.modules, setuptools=setuptools):
-        runpy.run_path(str(ROOT / "setup.py"))
-    declared = setuptools.setup.call_args.kwargs
-    offered = declared["extras_require"]
-    if unknown := [extra for extra in extras if extra not in offered]:
-        sys.exit(f"There is no extra {unknown[0]!r}; choose from {', '.join(offered)}.")
-    return declared["install_requires"] + [r for extra in extras for r in offered[extra]]
+    if unknown := [extra for extra in extras if extra not in EXTRAS]:
+        sys.exit(f"There is no extra {unknown[0]!r}; choose from {', '.join(EXTRAS)}.")
+    return REQUIRED + [requirement for extra in extras for requirement in EXTRAS[extra]]
 
 
 def beside_system(

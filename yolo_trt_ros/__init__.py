@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from yolo_trt_ros.system.installed_libraries import use_installed_libraries
+from yolo_trt_ros.system.installed_libraries import supply_missing_libraries
 
 if TYPE_CHECKING:
     from yolo_trt_ros.core.frame import Frame
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["Detector", "Frame", "Result"]
 _MODULE_OF = {"Detector": "inference.detector", "Frame": "core.frame", "Result": "core.result"}
 
-use_installed_libraries()
+supply_missing_libraries()
 
 
 def __getattr__(name: str) -> Any:

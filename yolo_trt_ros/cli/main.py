@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
 from yolo_trt_ros.system.allocator import keep_freed_memory
+from yolo_trt_ros.system.installed_libraries import prefer_installed_libraries
 
 EXIT_INTERRUPTED = 130
 VERBS = {
@@ -73,6 +74,7 @@ def _run(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    prefer_installed_libraries()
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A class or file name that the locale cannot show must not end the work.

@@ -9,6 +9,7 @@ from typing import Any
 
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
 from yolo_trt_ros.system.allocator import keep_freed_memory
+from yolo_trt_ros.system.installed_libraries import prefer_installed_libraries
 
 # `ros2 launch` follows its SIGINT with a SIGTERM after 5 s.
 STOP_SECONDS = 4
@@ -98,6 +99,7 @@ def _run(signals: list[int]) -> int:
 
 
 def main() -> int:
+    prefer_installed_libraries()
     keep_freed_memory()
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,0 +1,24 @@
+"""The libraries that the package needs. setup.py and the installer read this list too."""
+
+REQUIRED = [
+    "numpy>=1.21",
+    "onnx>=1.15",
+    "onnxruntime>=1.18",
+    "opencv-python-headless>=4.5.4",
+    "pillow>=9",
+    "pyyaml>=5.4",
+    "tqdm",
+]
+_FEATURES = {
+    "bags": ["mcap>=1.1", "rosbags>=0.11", "zstandard"],
+    "coco": ["pycocotools"],
+    "hub": ["huggingface_hub"],
+    "litert": ["ai-edge-litert"],
+    "tracking": ["scipy"],
+}
+EXTRAS = {
+    **_FEATURES,
+    "all": [requirement for extra in _FEATURES.values() for requirement in extra],
+    "cuda": ["cuda-bindings>=12.8", "pycuda>=2024.1"],
+    "test": ["hypothesis", "pytest", "pytest-timeout"],
+}
