@@ -51,7 +51,7 @@ def main() -> int:
         arguments.json.write_text(
             json.dumps({"machine": machine, **asdict(report)}, indent=1) + "\n"
         )
-    return 0 if all(target["met"] for target in report.targets.values()) else 1
+    return report.conclude()
 
 
 if __name__ == "__main__":

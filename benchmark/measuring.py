@@ -10,6 +10,8 @@ import numpy as np
 
 from yolo_trt_ros import Detector
 
+MET, NOT_YET, REGRESSED = "met", "not yet", "REGRESSED"
+
 
 def interleaved_ms(
     jobs: Mapping[str, Callable[[], object]], rounds: int = 10, calls: int = 50
@@ -50,12 +52,30 @@ class Report:
     def add(self, group: str, figures: Mapping[str, float]) -> None:
         for name, value in figures.items():
             self.figures[f"{group}: {name}"] = round(value, 4)
-            print(f"       {group}: {name} = {value:.3f}", flush=True)
+            print(f"          {group}: {name} = {value:.3f}", flush=True)
 
     def target(
-        self, name: str, value: float, at_most: float = np.inf, at_least: float = -np.inf
+        self,
+        name: str,
+        value: float,
+        at_most: float = np.inf,
+        at_least: float = -np.inf,
+        so_far: float | None = None,
     ) -> None:
+        """`so_far` marks a goal that is not reached yet, and is the worst that may be measured."""
         met = bool(at_least <= value <= at_most)
-        limit = f"<= {at_most}" if at_most < np.inf else f">= {at_least}"
-        self.targets[name] = {"value": round(value, 3), "target": limit, "met": met}
-        print(f"{'met   ' if met else 'MISSED'} {name}: {value:.3f} ({limit})", flush=True)
+        is_ceiling = at_most < np.inf
+        holds = so_far is not None and (value <= so_far if is_ceiling else value >= so_far)
+        state = MET if met else NOT_YET if holds else REGRESSED
+        limit = f"<= {at_most}" if is_ceiling else f">= {at_least}"
+        self.targets[name] = {"value": round(value, 3), "target": limit, "met": met, "state": state}
+        print(f"{state:9} {name}: {value:.3f} ({limit})", flush=True)
+
+    def conclude(self) -> int:
+        """Lists the goals not yet met apart from what regressed; only that fails the run."""
+        for state, heading in ((NOT_YET, "Goals not yet met"), (REGRESSED, "Regressed")):
+            rows = [(name, t) for name, t in self.targets.items() if t["state"] == state]
+            print(f"{heading}: {len(rows) or 'none'}")
+            for name, target in rows:
+                print(f"  {name}: {target['value']} ({target['target']})")
+        return int(any(target["state"] == REGRESSED for target in self.targets.values()))

@@ -118,9 +118,10 @@ def latency(work: Workload, report: Report) -> None:
             f"{name}: ms beyond empty answers", ours["median ms"] - empty["median ms"], at_most=1.5
         )
         for figure in ("median ms", "CPU ms a frame"):
-            report.target(
-                f"{name}: {figure} over Ultralytics'", ours[figure] / peer[figure], at_most=0.5
-            )
+            # With the default DDS, the empty node alone takes over half of the peer's time.
+            so_far = 0.85 if figure == "median ms" and not profile else None
+            ratio = ours[figure] / peer[figure]
+            report.target(f"{name}: {figure} over Ultralytics'", ratio, at_most=0.5, so_far=so_far)
 
 
 def _answered(work: Workload, kind: str, count: int) -> dict[str, float]:

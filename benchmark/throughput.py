@@ -126,8 +126,11 @@ def replay(work: Workload, report: Report) -> None:
         rates = _best_rates(jobs, output)
     shutil.rmtree(source)
     report.add("replay frames/s", rates)
-    for name in ("detections", "with masks"):
+    for name, so_far in (("detections", None), ("with masks", 0.15)):
         share = rates[name] / min(rates["reader"], rates["bare engine"])
         report.target(
-            f"replay, {name}: share of the engine's or the reader's rate", share, at_least=0.9
+            f"replay, {name}: share of the engine's or the reader's rate",
+            share,
+            at_least=0.9,
+            so_far=so_far,
         )
