@@ -20,6 +20,7 @@ from support.reference import (
 )
 from support.yolox import yolox_entries
 from yolo_trt_ros import Detector
+from yolo_trt_ros.backends.tensorrt.versions import always_uses_tf32, import_tensorrt
 
 MODELS = [
     "yolov5n.onnx",
@@ -34,8 +35,16 @@ RUNS = [
     ("onnxruntime", "fp32"),
     *(pytest.param("tensorrt", p, marks=pytest.mark.gpu) for p in ("fp32", "fp16")),
 ]
-# FP16, and the TF32 that is TensorRT-RTX's FP32, move a few near-ties of NMS to the next box.
-LEAST_MATCHED = {"onnxruntime": 0.99, "tensorrt": 0.97}
+# TensorRT-RTX multiplies FP32 as TF32 whatever it is told, which is no finer than FP16. In these
+# models that moves a few near-ties of NMS to the next box. Classic TensorRT has no exception.
+MOVED_BY_TF32 = {"yolox_nano.onnx": 0.97}
+
+
+def least_matched(model, backend, precision):
+    if precision == "fp16":
+        return 0.97
+    uses_tf32 = backend == "tensorrt" and always_uses_tf32(import_tensorrt())
+    return MOVED_BY_TF32.get(model, 0.99) if uses_tf32 else 0.99
 
 
 def detected(cli, tmp_path, *arguments):
@@ -61,7 +70,7 @@ def test_detect_matches_the_framework(
     )
     outcome = agreement(found, expected_results(data, Path(model).stem))
     record_property("matched", outcome.share)
-    assert outcome.share >= LEAST_MATCHED[backend]
+    assert outcome.share >= least_matched(model, backend, precision)
     if "seg" in model:
         record_property("mask_iou", outcome.mean_mask_iou)
         assert outcome.mean_mask_iou >= 0.95
@@ -79,7 +88,7 @@ def test_yolox_matches_its_published_arithmetic(data, photos, record_property, b
     ]
     share = agreement(detect_photos(Detector(path, backend, precision), photos), expected).share
     record_property("matched", share)
-    assert share >= LEAST_MATCHED[backend]
+    assert share >= least_matched(path.name, backend, precision)
 
 
 @pytest.mark.parametrize(("backend", "precision"), RUNS)
@@ -94,7 +103,7 @@ def test_the_raw_heads_of_yolov5_match_the_framework(
     )
     share = agreement(detect_photos(detector, photos), expected_results(data, "yolov5n")).share
     record_property("matched", share)
-    assert share >= LEAST_MATCHED[backend]
+    assert share >= least_matched("yolov5n.onnx", backend, precision)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +195,7 @@ def test_further_exports_match_ultralytics(
     outcome = agreement(found, expected["results"])
     record_property("matched", outcome.share)
     assert outcome.counted > 20
-    assert outcome.share >= LEAST_MATCHED[backend]
+    assert outcome.share >= least_matched(name, backend, precision)
     if "segmentation" in expected["results"][0]:
         assert outcome.mean_mask_iou >= 0.95
     if "oriented_box" in expected["results"][0]:
