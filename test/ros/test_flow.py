@@ -102,6 +102,10 @@ def test_a_fast_camera_and_a_slow_model_use_the_newest_frame(robot):
     ages = np.subtract(starts[-15:], [seconds(message) for message in detections[-15:]])
     # Younger than one model time when taken up, so under two when published.
     assert 0 < np.median(ages) < np.median(np.diff(starts))
+    for stamp in range(1, 5):
+        camera.publish(image_message(PICTURE, stamp=stamp))
+        robot.spin(0.01)
+    robot.until(lambda: seconds(detections[-1]) == 4, 20)
 
 
 def test_queue_all_reports_an_overflow_as_an_error(robot):
