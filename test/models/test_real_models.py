@@ -36,8 +36,8 @@ RUNS = [
     *(pytest.param("tensorrt", p, marks=pytest.mark.gpu) for p in ("fp32", "fp16")),
 ]
 # TensorRT-RTX multiplies FP32 as TF32 whatever it is told, which is no finer than FP16. In these
-# models that moves a few near-ties of NMS to the next box. Classic TensorRT has no exception.
-MOVED_BY_TF32 = {"yolox_nano.onnx": 0.97}
+# models that takes a few detections past the tolerances, as FP16 does.
+MOVED_BY_TF32 = {"yolox_nano.onnx": 0.97, "yolo26n.onnx": 0.98}
 
 
 def least_matched(model, backend, precision):
