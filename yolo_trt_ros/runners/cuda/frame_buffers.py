@@ -78,15 +78,13 @@ class FrameBuffers:
         self._pinned_rows = frame.rows if pinned_at else self._staging_for(frame)
         if self._mapped:
             self._job["pixels"] = pinned_at or self._staging.address
+        if masks and self._mapped:
+            self._job["labels"] = self._label_pool.device_address(self._borrow_labels()) or 0
 
-    def prepare_masks(self) -> None:
-        """After `prepare`, and apart from it so that it can hide behind the upload."""
-        self.evict_masks()
-        if self._has_masks:
-            flat = self._label_pool.lend(self._label_bytes).view(np.uint16)
-            self._labels = flat.reshape(self._placement.source_height, -1)
-            if self._mapped:
-                self._job["labels"] = self._label_pool.device_address(flat) or 0
+    def _borrow_labels(self) -> np.ndarray:
+        flat = self._label_pool.lend(self._label_bytes).view(np.uint16)
+        self._labels = flat.reshape(self._placement.source_height, -1)
+        return self._labels
 
     def _staging_for(self, frame: Frame) -> np.ndarray:
         if frame.rows.size > self._staging.size:
@@ -129,8 +127,10 @@ class FrameBuffers:
         return larger
 
     def download(self, stream: Any) -> None:
-        if self._labels is not None and not self._mapped:
-            self._driver.memcpy_dtoh_async(self._labels, self._device_labels.address, stream)
+        """It borrows the labels only now, when the GPU is at work already."""
+        if self._has_masks and not self._mapped:
+            labels = self._borrow_labels() if self._labels is None else self._labels
+            self._driver.memcpy_dtoh_async(labels, self._device_labels.address, stream)
 
     def outcome(self, side_stream: Any, copy_labels: bool) -> Outcome:
         labels = self._labels

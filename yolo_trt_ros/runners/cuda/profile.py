@@ -22,7 +22,7 @@ def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -
     stream, batch = network.stream, network.batch_sizes[0]
     # The pixels are still there, but the label buffer was handed out.
     slot.frame_buffers[0].prepare(frame, selection, True, None)
-    slot.frame_buffers[0].prepare_masks()
+    slot.frame_buffers[0].evict_masks()
     slot.upload_jobs(stream)
     plain = partial(network.enqueue, batch)
     graph = capture(stream, plain) if slot.graphs else None

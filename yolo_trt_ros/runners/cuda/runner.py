@@ -117,7 +117,7 @@ class CudaRunner:
         if unpinned:
             self._copy_and_upload(unpinned, upload)
         for buffers in used:
-            buffers.prepare_masks()
+            buffers.evict_masks()  # here, where it hides behind the upload
         for buffers in slot.frame_buffers[len(frames) : batch]:
             buffers.stay_idle()
         slot.upload_jobs(upload)
