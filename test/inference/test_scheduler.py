@@ -1,6 +1,7 @@
 """The scheduler around the real runners."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
@@ -87,10 +88,11 @@ def test_a_lone_detect_runs_on_the_callers_thread_and_starts_no_other(backend):
 def test_frames_that_wait_together_are_batched_by_the_inference_thread(watched, pool):
     first = watched.occupy(pool)
     futures = [watched.submit(index) for index in range(1, 6)]
-    finished = threading.Event()
-    futures[-1].add_done_callback(lambda _: finished.set())
     watched.gate.set()
-    assert finished.wait(30), "nobody asked for a result, and still it must come"
+    deadline = time.monotonic() + 30
+    while not futures[-1].done():
+        assert time.monotonic() < deadline, "nobody asks for the result, and still it must come"
+        time.sleep(0.01)
     assert watched.calls == [("caller_0", 1), ("inference_0", 3), ("inference_0", 2)]
     for index, future in enumerate([first, *futures]):
         assert_is_its_scene(future.result(), index)

@@ -8,10 +8,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, NamedTuple
 
 from yolo_trt_ros.core.errors import DeviceError, InputError
@@ -36,24 +36,45 @@ class Inference(NamedTuple):
     stage_seconds: dict[str, float]
 
 
-class FrameFuture(Future):
-    """Asking for the result is what fetches it, unless another thread has the runner."""
+class FrameFuture:
+    """Not the standard library's Future, whose locking costs a lone frame on a GPU 1%."""
 
-    def __init__(self, work_until: Callable[[Callable[[], bool]], None]) -> None:
-        super().__init__()
+    __slots__ = ("_pending", "_value", "_work_until", "context", "request")
+
+    def __init__(self, request: Request, work_until: Callable[[Callable[[], bool]], None]) -> None:
+        # Dropped at the start, so that the frame's memory is free for the next while this one runs.
+        self.request: Request | None = request
+        self.context: Any = None
         self._work_until = work_until
+        self._value: Inference | BaseException | None = None
+        self._pending = threading.Lock()
+        self._pending.acquire()
 
-    def result(self, timeout: float | None = None) -> Inference:
-        self._work_until(self.done)
-        inference: Inference = super().result(timeout)
-        return inference
+    def has_started(self) -> bool:
+        return self.request is None
+
+    def done(self) -> bool:
+        return self._value is not None
+
+    def result(self) -> Inference:
+        """Waits for it, and drives the runner meanwhile unless another thread does."""
+        if self._value is None:
+            self._work_until(self.done)
+        with self._pending:
+            value = self._value
+        if isinstance(value, BaseException):
+            raise value
+        assert value
+        return value
+
+    def finish(self, value: Inference | BaseException) -> None:
+        self.request, self._value = None, value
+        self._pending.release()
 
 
 @dataclass
 class _Batch:
-    """It holds no frames, so that their memory is free for the next ones while it runs."""
-
-    contexts: dict[FrameFuture, Any]
+    futures: list[FrameFuture]
     started: float
     submission: Any = None
 
@@ -61,7 +82,7 @@ class _Batch:
 class Scheduler:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._waiting: dict[FrameFuture, Request] = {}  # oldest first
+        self._waiting: deque[FrameFuture] = deque()
         self._in_flight: deque[_Batch] = deque()  # only the driver touches it
         self._driver, self._has_met_others = _NOBODY, False
         self._closed = False
@@ -72,22 +93,20 @@ class Scheduler:
 
     def submit(self, requests: Sequence[Request]) -> list[FrameFuture]:
         """If the runner is free, it has taken these frames by the time that this returns."""
-        futures = [FrameFuture(self._work_until) for _ in requests]
+        futures = [FrameFuture(request, self._work_until) for request in requests]
         with self._lock:
             if self._closed:
                 raise InputError("the model is closed; load it again")
-            self._waiting.update(zip(futures, requests, strict=True))
-        self._work_until(lambda: not futures or futures[-1] not in self._waiting)
+            self._waiting.extend(futures)
+        if futures:
+            self._work_until(futures[-1].has_started)
         return futures
-
-    def is_waiting(self, future: FrameFuture) -> bool:
-        return future in self._waiting
 
     def replace(self, future: FrameFuture, request: Request) -> bool:
         """Give a waiting frame's turn to another. False if it is under way already."""
         with self._lock:
-            if is_waiting := self.is_waiting(future):
-                self._waiting[future] = request
+            if is_waiting := not future.has_started():
+                future.request = request
             return is_waiting
 
     def stream(self, requests: Iterable[Request]) -> Iterator[Inference]:
@@ -109,7 +128,7 @@ class Scheduler:
             error = InputError("the model was closed before this frame was done")
             self._fail_in_flight(error)
             while self._waiting:
-                self._waiting.popitem()[0].set_exception(error)
+                self._waiting.pop().finish(error)
             self._thread.shutdown(wait=False)
             with suppress(DeviceError):
                 self.runner.close()
@@ -158,13 +177,20 @@ class Scheduler:
 
     def _start_batch(self) -> None:
         """Whatever waits now; a batch is never waited for."""
+        self._in_flight.append(batch := _Batch([], time.monotonic()))
+        frames: list[Frame] = []
+        selection: Any = None
+        masks = False
         with self._lock:
-            selection = next(iter(self._waiting.values())).selection
-            alike = takewhile(lambda f: self._waiting[f].selection is selection, self._waiting)
-            taken = {f: self._waiting.pop(f) for f in list(islice(alike, self.runner.batch))}
-        batch = _Batch({f: request.context for f, request in taken.items()}, time.monotonic())
-        self._in_flight.append(batch)
-        frames, masks = [r.frame for r in taken.values()], any(r.masks for r in taken.values())
+            while self._waiting and len(frames) < self.runner.batch:
+                request = self._waiting[0].request
+                assert request
+                if frames and request.selection is not selection:
+                    break
+                batch.futures.append(future := self._waiting.popleft())
+                future.request, future.context = None, request.context
+                frames.append(request.frame)
+                selection, masks = request.selection, masks or request.masks
         try:
             batch.submission = self.runner.submit(frames, selection, masks)
         except Exception as error:
@@ -177,12 +203,10 @@ class Scheduler:
     def _finish_batch(self) -> None:
         finished = self.runner.collect(self._in_flight[0].submission)
         batch = self._in_flight.popleft()
-        for (future, context), outcome in zip(
-            batch.contexts.items(), finished.outcomes, strict=True
-        ):
-            future.set_result(Inference(outcome, context, batch.started, finished.stage_seconds))
+        for future, outcome in zip(batch.futures, finished.outcomes, strict=True):
+            future.finish(Inference(outcome, future.context, batch.started, finished.stage_seconds))
 
     def _fail_in_flight(self, error: BaseException) -> None:
         while self._in_flight:
-            for future in self._in_flight.popleft().contexts:
-                future.set_exception(error)
+            for future in self._in_flight.popleft().futures:
+                future.finish(error)

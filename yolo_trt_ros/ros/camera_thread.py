@@ -63,7 +63,7 @@ class CameraThread:
         scheduler, (future,) = self.loaded.scheduler, self._batches[0]
         # A bad frame stays in the inbox, to be reported from there.
         with suppress(Exception):
-            if scheduler.is_waiting(future) and scheduler.replace(
+            if not future.has_started() and scheduler.replace(
                 future, self._request(self.loaded, self._inbox.images[0])
             ):
                 self._inbox.images.clear()
