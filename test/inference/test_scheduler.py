@@ -98,6 +98,19 @@ def test_frames_that_wait_together_are_batched_by_the_inference_thread(watched, 
         assert_is_its_scene(future.result(), index)
 
 
+def test_a_busy_runner_takes_no_part_of_a_batch(watched, pool):
+    runner, events = watched.scheduler.runner, []
+    collect = runner.collect
+    runner.collect = lambda submission: events.append(len(watched.calls)) or collect(submission)
+    watched.occupy(pool)
+    futures = [watched.submit(index) for index in range(1, 5)]
+    watched.gate.set()
+    futures[-1].result()
+    assert [size for _, size in watched.calls] == [1, 3, 1]
+    # How many batches had started when each was collected: only the full one overlaps.
+    assert events == ([2, 2, 3] if runner.depth > 1 else [1, 2, 3])
+
+
 def test_frames_with_other_thresholds_share_no_batch(watched, pool):
     watched.occupy(pool)
     cones = select(watched.loaded.model.names, 0.25, 0.45, ["cone"])
@@ -117,7 +130,9 @@ def test_a_waiting_frame_can_be_replaced_and_a_started_one_cannot(watched, pool)
 
 def test_a_failure_costs_only_its_own_batch(watched):
     watched.failing_width = SCENES[1].picture.shape[1]
-    before, failing, after = (watched.submit(index) for index in range(3))
+    before = watched.submit(0)
+    failing, *_ = watched.scheduler.submit([watched.request(1)] * 3)
+    after = watched.submit(2)
     with pytest.raises(MemoryError, match="too wide"):
         failing.result()
     assert_is_its_scene(before.result(), 0)

@@ -145,7 +145,7 @@ class Scheduler:
                     return
                 self._driver = me
             while not is_done():
-                if self._waiting and len(self._in_flight) < self.runner.depth:
+                if self._can_start():
                     self._start_batch()
                 else:
                     self._finish_batch()
@@ -175,8 +175,14 @@ class Scheduler:
     def _is_idle(self) -> bool:
         return not (self._waiting or self._in_flight)
 
+    def _can_start(self) -> bool:
+        """An idle runner takes whatever waits. A busy one takes only a full batch: a part costs
+        it nearly as much, and could not run yet anyway."""
+        if not self._in_flight:
+            return bool(self._waiting)
+        return len(self._in_flight) < self.runner.depth and len(self._waiting) >= self.runner.batch
+
     def _start_batch(self) -> None:
-        """Whatever waits now; a batch is never waited for."""
         self._in_flight.append(batch := _Batch([], time.monotonic()))
         frames: list[Frame] = []
         selection: Any = None
@@ -203,8 +209,15 @@ class Scheduler:
     def _finish_batch(self) -> None:
         finished = self.runner.collect(self._in_flight[0].submission)
         batch = self._in_flight.popleft()
-        for future, outcome in zip(batch.futures, finished.outcomes, strict=True):
-            future.finish(Inference(outcome, future.context, batch.started, finished.stage_seconds))
+        try:
+            # A GPU gets its next frames first, before the threads that we wake contend for the GIL.
+            if self._waiting and self.runner.depth > 1 and not self._in_flight:
+                self._start_batch()
+        finally:
+            for future, outcome in zip(batch.futures, finished.outcomes, strict=True):
+                future.finish(
+                    Inference(outcome, future.context, batch.started, finished.stage_seconds)
+                )
 
     def _fail_in_flight(self, error: BaseException) -> None:
         while self._in_flight:
