@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import yolo_trt_ros
-from support.graphs import engine_as_is, with_dynamic_batch, with_io
+from support.graphs import engine_as_is, with_dynamic_batch, with_fixed_batch, with_io
 from support.scenes import assert_finds_scene, in_every_encoding
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.sample import SAMPLE_MODEL
@@ -95,10 +95,7 @@ def test_buffers_take_their_types_from_the_model(tmp_path, backend, input_dtype)
 def test_batches_of_any_length_and_mixed_sizes(tmp_path, backend, batch):
     graph = with_dynamic_batch(SAMPLE_MODEL, tmp_path / "batch.onnx")
     if batch != "dynamic":
-        model = onnx.load(graph)
-        for value in (*model.graph.input, *model.graph.output):
-            value.type.tensor_type.shape.dim[0].dim_value = batch
-        onnx.save(model, graph)
+        with_fixed_batch(SAMPLE_MODEL, graph, batch)
     detector = Detector(graph, backend, batch=4)
     for count in (9, 1, 2, 4):
         scenes = [moving_scene(k + count, 640 - 40 * k, 480) for k in range(count)]

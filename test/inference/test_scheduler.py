@@ -5,10 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
-import onnx
 import pytest
 
-from support.graphs import with_dynamic_batch
+from support.graphs import with_fixed_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.inference.loaded_model import LoadedModel
@@ -57,10 +56,7 @@ class Watched:
 
 @pytest.fixture
 def watched(tmp_path, backend):
-    model = onnx.load(path := with_dynamic_batch(SAMPLE_MODEL, tmp_path / "three.onnx"))
-    for value in (*model.graph.input, *model.graph.output):
-        value.type.tensor_type.shape.dim[0].dim_value = 3
-    onnx.save(model, path)
+    path = with_fixed_batch(SAMPLE_MODEL, tmp_path / "three.onnx", 3)
     with LoadedModel(path, Settings(backend), lambda names: select(names, 0.25, 0.45)) as loaded:
         yield Watched(loaded)
 

@@ -11,7 +11,9 @@ from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from vision_msgs.msg import Detection3DArray
 
+from support.graphs import with_fixed_batch
 from support.ros import image_message, seconds
+from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
 PICTURE = moving_scene(1, 320, 240).picture
@@ -23,7 +25,7 @@ from yolo_trt_ros.ros.main import main
 
 submit = CpuRunner.submit
 def slowly(*arguments):
-    print("started", time.time(), flush=True)
+    print("started", time.time(), len(arguments[1]), flush=True)
     time.sleep(0.1)
     return submit(*arguments)
 CpuRunner.submit = slowly
@@ -238,6 +240,24 @@ def test_a_frame_that_waits_behind_other_cameras_gives_its_turn_to_a_newer_one(r
         assert len(stamps) > 4 and stamps == sorted(set(stamps))
     counts = settled_counts(robot, camera="camera a")
     assert counts["dropped"] > 100
+
+
+def test_cameras_that_share_batches_have_their_next_frames_ready(robot, tmp_path):
+    model = with_fixed_batch(SAMPLE_MODEL, tmp_path / "four.onnx", 4)
+    names = ["a", "b", "c", "d"]
+    robot.start(program=("-c", SLOWED), backend="onnxruntime", cameras=names, model=str(model))
+    cameras = [robot.camera(f"{name}/image") for name in names]
+    detections = robot.listen("yolo/a/detections")
+    for index in range(120):
+        for camera in cameras:
+            camera.publish(image_message(PICTURE[::4, ::4], stamp=index))
+        robot.spin(1 / 40)
+    robot.until(lambda: seconds(detections[-1]) == 119, 20)
+    stamps = [seconds(message) for message in detections]
+    assert stamps == sorted(set(stamps)) and settled_counts(robot, camera="camera a")["dropped"]
+    # Otherwise the cameras fall into two groups, each of which misses the other's batch.
+    sizes = [int(line.split()[2]) for line in robot.log.splitlines() if line.startswith("started")]
+    assert np.median(sizes) == 4
 
 
 SPYING = """

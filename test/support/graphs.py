@@ -100,6 +100,14 @@ def with_dynamic_batch(source, path):
     return path
 
 
+def with_fixed_batch(source, path, batch):
+    model = onnx.load(with_dynamic_batch(source, path))
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = batch
+    onnx.save(model, path)
+    return path
+
+
 def naive_fp16(source, path):
     """Everything in half precision, inputs and outputs too, as `--half` exports it."""
     model = onnx.load(source)

@@ -93,13 +93,18 @@ class Scheduler:
 
     def submit(self, requests: Sequence[Request]) -> list[FrameFuture]:
         """If the runner is free, it has taken these frames by the time that this returns."""
+        futures = self.queue(requests)
+        if futures:
+            self._work_until(futures[-1].has_started)
+        return futures
+
+    def queue(self, requests: Sequence[Request]) -> list[FrameFuture]:
+        """Like `submit`, for a thread that must not drive the runner."""
         futures = [FrameFuture(request, self._work_until) for request in requests]
         with self._lock:
             if self._closed:
                 raise InputError("the model is closed; load it again")
             self._waiting.extend(futures)
-        if futures:
-            self._work_until(futures[-1].has_started)
         return futures
 
     def replace(self, future: FrameFuture, request: Request) -> bool:

@@ -42,7 +42,7 @@ class CameraThread:
         with self._changed:
             if self.enabled and self._inbox.put(Arrival(message, compressed, now)):
                 if not (self._inbox.backlog or compressed):
-                    self._overtake()
+                    self._pass_on_early()
                 self._changed.notify_all()
 
     def deliver_depth(self, message: memoryview) -> None:
@@ -55,19 +55,28 @@ class CameraThread:
             self._inbox.camera_infos.append(message)
             self._changed.notify_all()
 
-    def _overtake(self) -> None:
-        """If our last frame still waits behind other cameras', the new one takes its turn. Not a
-        compressed one, since then every frame would be decoded."""
-        if not (self._batches and self.loaded):
+    def _pass_on_early(self) -> None:
+        """While our thread waits for a result, the newest frame need not wait for our thread. It
+        takes the turn of one of ours that has not started, or else a place in the next batch.
+
+        Not for compressed frames, since then every one would be decoded.
+        """
+        if not (self._batches and self.loaded) or self._paused or self._stopping:
             return
-        scheduler, (future,) = self.loaded.scheduler, self._batches[0]
+        scheduler, (last,) = self.loaded.scheduler, self._batches[-1]
+        has_room = scheduler.runner.batch > 1 and len(self._batches) == 1
+        if last.has_started() and not has_room:
+            return
         # A bad frame stays in the inbox, to be reported from there.
         with suppress(Exception):
-            if not future.has_started() and scheduler.replace(
-                future, self._request(self.loaded, self._inbox.images[0])
-            ):
-                self._inbox.images.clear()
+            request = self._request(self.loaded, self._inbox.images[0])
+            if scheduler.replace(last, request):
                 self._statistics.count("dropped")
+            elif has_room:
+                self._batches.append(scheduler.queue([request]))
+            else:
+                return
+            self._inbox.images.clear()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
