@@ -91,7 +91,7 @@ class CudaRunner:
                 slot.graphs[batch] = graph
 
     def frame_memory(self, size: int) -> np.ndarray:
-        if size + self._frame_pool.lent_bytes <= MAX_PINNED_FRAME_BYTES:
+        if size + self._frame_pool.loans().size <= MAX_PINNED_FRAME_BYTES:
             # Plain memory serves too, and `submit` is where a failing GPU gets reported.
             with suppress(InputError, DeviceError):
                 return self._frame_pool.lend(size)
@@ -155,7 +155,7 @@ class CudaRunner:
         finished = time.perf_counter()
         self._last_wait = finished - waiting
         in_flight = (self.depth - len(self._free)) * self.batch
-        copy_labels = self._label_pool.loan_count - in_flight > MAX_LENT_LABELS * self.batch
+        copy_labels = self._label_pool.loans().buffers - in_flight > MAX_LENT_LABELS * self.batch
         outcomes = [buffers.outcome(self._logits_stream, copy_labels) for buffers in used]
         seconds = {
             "copy and launch": submission.submitted - submission.started,
