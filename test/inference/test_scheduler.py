@@ -1,5 +1,7 @@
 """The scheduler around the real runners."""
 
+import itertools
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -155,6 +157,35 @@ def test_closing_waits_for_the_runner_and_leaves_no_future_hanging(watched, pool
     assert_is_its_scene(future.result(), 1)
     with pytest.raises(ValueError, match="closed"):
         watched.submit(2)
+
+
+def test_ctrl_c_at_any_call_leaves_the_runner_free_for_another_thread(backend):
+    detector, picture = Detector(SAMPLE_MODEL, backend), SCENES[0].picture
+
+    def interrupt(frame, event, argument):
+        """Python handles a signal as a function starts, or as one in C returns."""
+        is_ours = frame.f_code.co_filename.endswith("inference/scheduler.py")
+        if is_ours and event in ("call", "c_return") and next(calls) == target:
+            raise KeyboardInterrupt
+
+    for target in itertools.count():
+        calls = itertools.count()
+        sys.setprofile(interrupt)
+        try:
+            detector.detect([picture] * 2)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        found = []
+        other = threading.Thread(
+            target=lambda found=found: found.extend(detector.detect([picture])), daemon=True
+        )
+        other.start()
+        other.join(30)
+        assert [len(result) for result in found] == [3], target
+    assert target > 50
 
 
 def test_a_generator_may_reuse_its_buffer(backend):

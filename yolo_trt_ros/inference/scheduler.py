@@ -143,10 +143,8 @@ class Scheduler:
         me = threading.get_ident()
         try:
             with self._lock:
-                if is_done():
-                    return
                 if self._driver not in (_NOBODY, me):
-                    self._has_met_others = True
+                    self._has_met_others |= not is_done()
                     return
                 self._driver = me
             while not is_done():
@@ -154,14 +152,15 @@ class Scheduler:
                     self._start_batch()
                 else:
                     self._finish_batch()
+            self._let_go()  # not in a `finally`, which Ctrl-C could cut short
         except BaseException as error:
             if self._driver == me:
-                self._fail_in_flight(error)
-                self.runner.abandon()
+                try:
+                    self._fail_in_flight(error)
+                    self.runner.abandon()
+                finally:
+                    self._let_go()
             raise
-        finally:
-            if self._driver == me:
-                self._let_go()
 
     def _let_go(self) -> None:
         with self._lock:
