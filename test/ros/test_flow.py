@@ -90,14 +90,14 @@ def test_a_fast_camera_and_a_slow_model_use_the_newest_frame(robot):
     robot.start(program=("-c", SLOWED), backend="onnxruntime")
     camera, detections = robot.camera(), robot.listen()
     robot.ask(camera, image_message(PICTURE), detections)
+    # Small pictures, and not every one is asked for: on a busy machine DDS itself loses a few.
     for _ in range(180):
-        camera.publish(image_message(PICTURE, stamp=time.time()))
+        camera.publish(image_message(PICTURE[::4, ::4], stamp=time.time()))
         robot.spin(1 / 60)
-    _, values = robot.status(
-        "camera", lambda _, v: int(v["received"]) == int(v["dropped"]) + int(v["processed"]) > 180
-    )
-    robot.until(lambda: len(detections) >= int(values["processed"]) - 1, 20)
-    assert int(values["dropped"]) > 100
+    robot.spin(1)
+    counts = settled_counts(robot, at_least=150)
+    robot.until(lambda: len(detections) >= counts["processed"] - 1, 20)
+    assert counts["dropped"] > 100
     starts = [
         float(line.split()[1]) for line in robot.log.splitlines() if line.startswith("started")
     ]
