@@ -19,7 +19,7 @@ from yolo_trt_ros.models.tensors import (
     tensor_dtype,
     zeros_for,
 )
-from yolo_trt_ros.system.child import ChildDied, call_in_child
+from yolo_trt_ros.system.child import ChildDied, ChildFailed, call_in_child
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import MAX_TEXT_BYTES
 
@@ -106,17 +106,16 @@ def open_with_delegate(
 
     try:
         call_in_child(_run_once, path, delegate, tick=watch)
-    except (ChildDied, InputError) as error:
+    except (ChildDied, ChildFailed, InputError) as error:
         verb = "crashed" if isinstance(error, ChildDied) else "failed"
+        why = error.summary if isinstance(error, ChildFailed) else error
         cure = (
             "; this file has FP16 weights, which is known to crash Arm NN: use the FP32 file "
             "with the delegate option reduce-fp32-to-fp16=true"
             if plain.has_half_weights()
             else ""
         )
-        log.warning(
-            "the delegate %s %s (%s); going on without it%s", delegate[0], verb, error, cure
-        )
+        log.warning("the delegate %s %s (%s); going on without it%s", delegate[0], verb, why, cure)
         return plain
     log.info("using the delegate %s", delegate[0])
     return LiteRtNetwork(path, input_size, threads, delegate)

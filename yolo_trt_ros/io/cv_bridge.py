@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from yolo_trt_ros.core.errors import FrameError, InputError, one_line
+from yolo_trt_ros.core.errors import FrameError, one_line
 from yolo_trt_ros.core.frame import ENCODINGS, Frame, check_size, strided_rows
-from yolo_trt_ros.system.child import ChildDied, call_in_child
+from yolo_trt_ros.system.child import trouble_with
 
 _CHANNELS_OF_16_BIT = {"rgb16": 3, "bgr16": 3, "rgba16": 4, "bgra16": 4}
 
@@ -36,17 +36,14 @@ def cv_bridge_problem() -> str:
     """Tried in a child, because one built for another numpy can crash instead of raising."""
     if importlib.util.find_spec("cv_bridge") is None:
         return "cv_bridge is not installed (sudo apt install ros-$ROS_DISTRO-cv-bridge)"
-    try:
-        call_in_child(_try_cv_bridge, tick=lambda: None)
-    except (ChildDied, InputError) as error:
-        if np.__version__.startswith("1."):
-            return f"cv_bridge does not work ({one_line(error, 120)})"
-        return (
-            f"cv_bridge fails ({one_line(error, 120)}): it is built for numpy 1, which clashes "
-            "with "
-            f"this numpy {np.__version__} (pip install 'numpy<2')"
-        )
-    return ""
+    if not (trouble := one_line(trouble_with(_try_cv_bridge), 120)):
+        return ""
+    if np.__version__.startswith("1."):
+        return f"cv_bridge does not work ({trouble})"
+    return (
+        f"cv_bridge fails ({trouble}): it is built for numpy 1, which clashes with this numpy "
+        f"{np.__version__} (pip install 'numpy<2')"
+    )
 
 
 def convert_with_cv_bridge(

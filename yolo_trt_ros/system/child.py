@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
@@ -21,6 +22,14 @@ POLL_SECONDS = 0.1
 
 class ChildDied(RuntimeError):
     """The child ended without an answer; the message says how."""
+
+
+class ChildFailed(RuntimeError):
+    """The child raised what no user can mend. The message holds its traceback."""
+
+    def __init__(self, summary: str, child_traceback: str) -> None:
+        super().__init__(f"internal error in a child process: {summary}\n{child_traceback}")
+        self.summary = summary
 
 
 def call_in_child(function: Callable[..., T], *arguments: Any, tick: Callable[[], None]) -> T:
@@ -57,9 +66,24 @@ def _answer(connection: Connection, tick: Callable[[], None]) -> Any:
             return value
         if kind == "error":
             raise InputError(value)
+        if kind == "bug":
+            raise ChildFailed(*value)
         logger = logging.getLogger(value.name)
         if logger.isEnabledFor(value.levelno):
             logger.handle(value)
+
+
+def trouble_with(function: Callable[..., object], *arguments: Any) -> str:
+    """Tries foreign code that may raise anything, or crash. Empty if it went well."""
+    try:
+        call_in_child(function, *arguments, tick=lambda: None)
+    except ChildDied as error:
+        return f"it crashed with {error}"
+    except ChildFailed as error:
+        return error.summary
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def _exit_with_parent() -> None:
@@ -84,6 +108,11 @@ def serve(descriptor: int) -> None:
     except InputError as error:
         answer = pickle.dumps(("error", str(error)))
     except Exception as error:
-        answer = pickle.dumps(("error", f"{type(error).__name__}: {one_line(error)}"))
+        summary = f"{type(error).__name__}: {one_line(error)}"
+        # These are the machine's state, and leave the parent sound.
+        is_bug = not isinstance(error, OSError | MemoryError | DeviceError)
+        answer = pickle.dumps(
+            ("bug", (summary, traceback.format_exc())) if is_bug else ("error", summary)
+        )
     connection.send_bytes(answer)
     os._exit(0)
