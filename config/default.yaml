@@ -29,7 +29,7 @@
     delegate: ""
     # The delegate's options, as a list of key=value.
     # delegate_options: ["backends=GpuAcc,CpuAcc,CpuRef", "reduce-fp32-to-fp16=true"]
-    # CPU threads of ONNX Runtime or LiteRT. 0: their default. (0 to 256)
+    # CPU threads of ONNX Runtime or LiteRT. 0: one for each usable core. (0 to 256)
     threads: 0
     # Where engines and kernels are kept. Empty: ~/.cache/yolo_trt_ros.
     cache_dir: ""

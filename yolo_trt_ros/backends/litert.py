@@ -20,6 +20,7 @@ from yolo_trt_ros.models.tensors import (
     zeros_for,
 )
 from yolo_trt_ros.system.child import ChildDied, ChildFailed, call_in_child
+from yolo_trt_ros.system.cores import usable_cores
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import MAX_TEXT_BYTES
 
@@ -56,7 +57,7 @@ class LiteRtNetwork:
         delegates = [litert.load_delegate(delegate[0], dict(delegate[1]))] if delegate else None
         try:
             self._interpreter = litert.Interpreter(
-                str(path), experimental_delegates=delegates, num_threads=threads or None
+                str(path), experimental_delegates=delegates, num_threads=threads or usable_cores()
             )
             self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:

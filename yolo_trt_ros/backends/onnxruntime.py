@@ -1,6 +1,7 @@
 """ONNX Runtime on the CPU."""
 
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,14 @@ from yolo_trt_ros.models.tensors import (
     image_input,
     tensor_dtype,
 )
+from yolo_trt_ros.system.cores import usable_cores
 from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 _LOG_FATAL_ONLY = 4
+# Its messages start with a source file and a C++ signature, which is longer than the cause.
+_SOURCE_PLACE = re.compile(r"/\S+\.(?:cc|h):\d+ [^()\n]*\([^()\n]*\)(?: const)? ?")
 
 
 def _spec(tensor: Any) -> TensorSpec:
@@ -29,10 +33,14 @@ def _spec(tensor: Any) -> TensorSpec:
     return TensorSpec(tensor.name, shape, tensor_dtype(tensor.name, _NUMPY_NAMES.get(dtype, dtype)))
 
 
+def _cause(error: Exception) -> str:
+    return one_line(_SOURCE_PLACE.sub("", str(error)), 450)
+
+
 def open_session(graph: bytes | Path, threads: int = 0) -> Any:
     runtime = require("onnxruntime", "running an ONNX model on the CPU")
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = threads or usable_cores()
     options.log_severity_level = _LOG_FATAL_ONLY
     # Threads that spin on after a run would take the cores from our own stages, and the robot.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -43,8 +51,8 @@ def open_session(graph: bytes | Path, threads: int = 0) -> Any:
         return runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
         raise InputError(
-            f"ONNX Runtime cannot load the model ({one_line(error, 300)}); export it again with "
-            "standard operators, opset 17"
+            f"ONNX Runtime {runtime.__version__} cannot load the model ({_cause(error)}); export it "
+            "again with standard operators, opset 17"
         ) from error
 
 
@@ -68,7 +76,7 @@ class OnnxRuntimeNetwork:
         except Exception as error:
             given = ", ".join(map(str, self.inputs.values()))
             raise InputError(
-                f"the model does not run on the input {given} ({one_line(error, 300)}); "
+                f"the model does not run on the input {given} ({_cause(error)}); "
                 "`input_size` must be a multiple of its largest stride, usually 32"
             ) from error
         return dict(zip(self.outputs, values, strict=True))

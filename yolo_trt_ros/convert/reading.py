@@ -11,6 +11,9 @@ from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.source import ModelSource
 
 MAX_ONNX_BYTES = (2 << 30) - 1
+# The newest that ONNX Runtime 1.18 opens. Exporters stamp files with their own, but later versions
+# only add kinds of tensor and node that a graph which needs them is refused for anyway.
+MAX_IR_VERSION = 10
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -22,6 +25,7 @@ def _parse(path: Path) -> onnx.ModelProto:
         model = onnx.ModelProto()
     if not (model.graph.node and model.opset_import):
         raise InputError(f"{path} is cut short or is no ONNX file; copy or export it again")
+    model.ir_version = min(model.ir_version, MAX_IR_VERSION)
     return model
 
 

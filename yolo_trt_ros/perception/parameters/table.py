@@ -132,7 +132,12 @@ PARAMETERS = (
     Spec("plugin_libraries", [], "TensorRT plugin libraries that the engine needs."),
     Spec("delegate", "", "An external LiteRT delegate, such as libarmnnDelegate.so."),
     Spec("delegate_options", {}, "The delegate's options, as a list of key=value."),
-    Spec("threads", 0, "CPU threads of ONNX Runtime or LiteRT. 0: their default.", limits=(0, 256)),
+    Spec(
+        "threads",
+        0,
+        "CPU threads of ONNX Runtime or LiteRT. 0: one for each usable core.",
+        limits=(0, 256),
+    ),
     Spec("cache_dir", "", "Where engines and kernels are kept. Empty: ~/.cache/yolo_trt_ros."),
     Spec("build_only", False, "Build and cache the engine, then exit."),
     Spec("score_threshold", 0.25, "Detections must score above this.", LIVE, (0, 1)),
