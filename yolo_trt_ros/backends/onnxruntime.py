@@ -51,8 +51,8 @@ def open_session(graph: bytes | Path, threads: int = 0) -> Any:
         return runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
         raise InputError(
-            f"ONNX Runtime {runtime.__version__} cannot load the model ({_cause(error)}); export it "
-            "again with standard operators, opset 17"
+            f"ONNX Runtime {runtime.__version__} cannot load the model ({_cause(error)}); export "
+            "it again with standard operators, opset 17"
         ) from error
 
 

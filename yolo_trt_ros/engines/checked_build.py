@@ -25,7 +25,6 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.engines.cache import timings_path
 from yolo_trt_ros.engines.self_check import disagreement
-from yolo_trt_ros.gpu.compiler import load_nvrtc
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
@@ -38,7 +37,6 @@ log = logging.getLogger(__name__)
 @in_context
 def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> EngineFile:
     trt = import_tensorrt()
-    load_nvrtc()  # the kernels need it next: better to fail now than after the build
     load_plugins(source.description.plugin_libraries or ())
     converted, timing_cache = convert(source, options), timings_path(cache_dir)
     graph, tail = converted.body, converted.tail

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.gpu.bindings import cuda_module
 from yolo_trt_ros.system.files import digest, read_cached, write_cached
 
 # Without fused multiply-add the kernels round as numpy does.
@@ -16,14 +17,26 @@ HOW_TO_INSTALL = (
 
 def load_nvrtc() -> Any:
     try:
-        from cuda.bindings import nvrtc
-
+        nvrtc = cuda_module("nvrtc")
         nvrtc.nvrtcVersion()
     except Exception as error:  # a missing library raises whatever that release's loader likes
         raise InputError(
             f"cuda-bindings or NVRTC does not load ({one_line(error, 200)}): {HOW_TO_INSTALL}"
         ) from error
     return nvrtc
+
+
+def nvrtc_version(driver_version: int | None = None) -> tuple[int, int]:
+    """Refuses an NVRTC whose kernels that driver (12060 for CUDA 12.6) could not load."""
+    _, major, minor = load_nvrtc().nvrtcVersion()
+    if driver_version and major > driver_version // 1000:
+        wanted = driver_version // 1000
+        raise InputError(
+            f"NVRTC is {major}.{minor}, but the driver has CUDA {wanted}."
+            f"{driver_version % 1000 // 10}; run `pip uninstall nvidia-cuda-nvrtc` and "
+            f"`pip install 'cuda-bindings[all]=={wanted}.*'`, or upgrade the driver"
+        )
+    return major, minor
 
 
 def compile_cubin(source: str, compute_capability: tuple[int, int]) -> bytes:
@@ -50,7 +63,8 @@ def compile_cubin(source: str, compute_capability: tuple[int, int]) -> bytes:
 def cached_cubin(
     source: str, compute_capability: tuple[int, int], driver_version: int, cache_dir: Path
 ) -> bytes:
-    key = digest(repr((source, compute_capability, driver_version, _OPTIONS)).encode())
+    versions = (driver_version, nvrtc_version(driver_version))
+    key = digest(repr((source, compute_capability, versions, _OPTIONS)).encode())
     path = cache_dir / "kernels" / f"{key[:32]}.bin"
     cubin = read_cached(path)
     if not cubin:

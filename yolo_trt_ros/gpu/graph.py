@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yolo_trt_ros.core.errors import DeviceError
+from yolo_trt_ros.gpu.bindings import cuda_module
 from yolo_trt_ros.gpu.context import the_gpu
 
 
@@ -22,8 +23,7 @@ class Graph:
 
 def capture(stream: Any, enqueue: Callable[[], None]) -> Graph | None:
     """Record what `enqueue` puts on the pycuda stream; None if that cannot be captured."""
-    from cuda.bindings import driver
-
+    driver = cuda_module("driver")
     handle = driver.CUstream(stream.handle)
     # Thread-local, so that another thread may load a model meanwhile.
     mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL

@@ -11,6 +11,7 @@ from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetw
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.engines.cache import cached_engine
+from yolo_trt_ros.gpu.compiler import nvrtc_version
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.inference.settings import LoadOptions
@@ -48,7 +49,8 @@ class TensorRt(Backend):
     def check(self) -> str:
         try:
             found = f"{version_text(import_tensorrt())} on {the_gpu().name}"
-            require("cuda.bindings.driver", "the TensorRT back end")
+            # Before a build of minutes, after which the kernels are compiled.
+            nvrtc_version(the_gpu().driver.get_driver_version())
         except InputError as error:
             raise InputError(
                 f"there is an NVIDIA GPU, but {error}; or set backend onnxruntime to run on the CPU"
