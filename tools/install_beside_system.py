@@ -5,13 +5,16 @@ cv_bridge and JetPack's bindings are compiled against it.
 """
 
 import argparse
+import importlib.metadata
 import importlib.util
 import json
 import os
 import re
 import shutil
+import site
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +57,61 @@ def gpu_requirements(major: int, is_jetson: bool, has_tensorrt: bool) -> list[st
     return requirements if is_jetson or has_tensorrt else [*requirements, f"tensorrt-cu{major}"]
 
 
+def missing_from_toolkit(cuda_home: Path, is_jetson: bool, has_pycuda: bool) -> list[str]:
+    """The apt packages, less their version's suffix, that a slim CUDA installation lacks."""
+    needs = {}
+    if not has_pycuda:  # it is compiled here
+        needs |= {"bin/nvcc": "cuda-nvcc", "include/curand.h": "libcurand-dev"}
+    if is_jetson:  # elsewhere pip brings it
+        needs["lib64/libnvrtc.so*"] = "cuda-nvrtc"
+    return [package for pattern, package in needs.items() if not any(cuda_home.glob(pattern))]
+
+
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
+
+
+def prepare_for_gpu() -> list[str]:
+    """Its requirements; and the environment is set for pycuda's build."""
+    cuda_home, is_jetson = (
+        Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")),
+        TEGRA_RELEASE.exists(),
+    )
+    cpu_only = "CUDA_VISIBLE_DEVICES= sets up for the CPU."
+    if (major := cuda_major(cuda_home)) is None:
+        sys.exit(
+            f"pycuda is built against the CUDA toolkit, which is not in {cuda_home}: install it "
+            f"(on a Jetson, `sudo apt install nvidia-jetpack`) or set CUDA_HOME. {cpu_only}"
+        )
+    missing = missing_from_toolkit(cuda_home, is_jetson, is_installed("pycuda"))
+    if missing := [name for name in missing if name != "cuda-nvcc" or not shutil.which("nvcc")]:
+        sys.exit(
+            f"The CUDA toolkit in {cuda_home} is incomplete: `sudo apt install "
+            f"{' '.join(f'{name}-{major}-X' for name in missing)}`, with its minor version for X. "
+            f"{cpu_only}"
+        )
+    os.environ["CUDA_ROOT"] = str(cuda_home)
+    os.environ["PATH"] = f"{cuda_home / 'bin'}:{os.environ['PATH']}"
+    return gpu_requirements(
+        major, is_jetson, any(map(is_installed, ("tensorrt", "tensorrt_rtx_libs")))
+    )
+
+
+def hide_users_numpy() -> bool:
+    """Whether ~/.local has one. It is often numpy 2, which cv_bridge and JetPack do not take."""
+    user_site = site.getusersitepackages()
+    has_numpy = user_site in sys.path and Path(user_site, "numpy").is_dir()
+    if has_numpy:
+        sys.path.remove(user_site)
+        os.environ["PYTHONNOUSERSITE"] = "1"
+    return has_numpy
+
+
+def pip(*arguments: str) -> None:
+    if code := subprocess.call([sys.executable, "-m", "pip", "install", *arguments]):
+        sys.exit(code)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("extras", nargs="*")
@@ -62,38 +120,15 @@ def main() -> None:
     if sys.prefix == sys.base_prefix:
         sys.exit("Run this with the Python of a virtual environment.")
     requirements = [] if arguments.gpu_only else declared_requirements(arguments.extras)
-    environment = dict(os.environ)
-    if has_nvidia_gpu():
-        cuda_home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-        major = cuda_major(cuda_home)
-        if major is None or not (shutil.which("nvcc") or (cuda_home / "bin/nvcc").exists()):
-            sys.exit(
-                f"pycuda is built against the CUDA toolkit, which is not in {cuda_home}: install "
-                "it (on a Jetson, `sudo apt install nvidia-jetpack`) or set CUDA_HOME. "
-                "CUDA_VISIBLE_DEVICES= sets up for the CPU."
-            )
-        has_tensorrt = any(
-            importlib.util.find_spec(name) for name in ("tensorrt", "tensorrt_rtx_libs")
-        )
-        requirements += gpu_requirements(major, TEGRA_RELEASE.exists(), has_tensorrt)
-        environment |= {
-            "CUDA_ROOT": str(cuda_home),
-            "PATH": f"{cuda_home / 'bin'}:{os.environ['PATH']}",
-        }
-    if requirements:
-        numpy_version = (
-            importlib.import_module("numpy").__version__
-            if importlib.util.find_spec("numpy")
-            else None
-        )
-        requirements = beside_system(
-            requirements, numpy_version, bool(importlib.util.find_spec("cv2"))
-        )
-        sys.exit(
-            subprocess.call(
-                [sys.executable, "-m", "pip", "install", *requirements], env=environment
-            )
-        )
+    requirements += prepare_for_gpu() if has_nvidia_gpu() else []
+    if not requirements:
+        return
+    must_cover_numpy = hide_users_numpy()
+    numpy_version = importlib.metadata.version("numpy") if is_installed("numpy") else None
+    pip(*beside_system(requirements, numpy_version, is_installed("cv2")))
+    if must_cover_numpy and not any(Path(sysconfig.get_path("purelib")).glob("numpy")):
+        # The user's comes before the system's on the path, and only this folder before that.
+        pip("--ignore-installed", "--no-deps", f"numpy=={numpy_version}")
 
 
 if __name__ == "__main__":

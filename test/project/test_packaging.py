@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
@@ -89,6 +90,33 @@ def test_the_advice_for_a_missing_library_names_an_extra_that_the_installer_know
     assert "ai-edge-litert" in " ".join(installer.declared_requirements(["litert"]))
     with pytest.raises(SystemExit, match=r"no extra 'tflite'; choose from .*litert"):
         installer.declared_requirements(["tflite"])
+
+
+@pytest.mark.parametrize(
+    ("machine", "allowed"),
+    [
+        ("aarch64", ["1.18.1", "1.27.0"]),
+        ("x86_64", ["1.18.1", "1.19.2", "1.23.2", "1.26.0", "1.27.0"]),
+    ],
+)
+def test_arm_gets_no_onnx_runtime_that_aborts_with_cores_offline(machine, allowed):
+    (ours,) = [
+        need
+        for need in map(Requirement, installer.declared_requirements([]))
+        if need.name == "onnxruntime" and need.marker.evaluate({"platform_machine": machine})
+    ]
+    offered = ["1.17.3", "1.18.1", "1.19.2", "1.23.2", "1.26.0", "1.27.0"]
+    assert list(ours.specifier.filter(offered)) == allowed
+
+
+def test_the_installer_names_what_a_slim_toolkit_lacks(tmp_path):
+    everything = ["cuda-nvcc", "libcurand-dev", "cuda-nvrtc"]
+    assert installer.missing_from_toolkit(tmp_path, is_jetson=True, has_pycuda=False) == everything
+    assert installer.missing_from_toolkit(tmp_path, is_jetson=False, has_pycuda=True) == []
+    for file in ("bin/nvcc", "include/curand.h", "lib64/libnvrtc.so.12"):
+        (tmp_path / file).parent.mkdir()
+        (tmp_path / file).touch()
+    assert installer.missing_from_toolkit(tmp_path, is_jetson=True, has_pycuda=False) == []
 
 
 def test_the_installer_keeps_the_systems_numpy_opencv_and_tensorrt(tmp_path):

@@ -1,9 +1,12 @@
 """The libraries that the package needs. setup.py and the installer read this list too."""
 
+# These abort on import where some cores are offline, as in an AGX Orin's default power mode.
+_ABORTING_ON_ARM = ",".join(f"!=1.{minor}.*" for minor in range(19, 27))
 REQUIRED = [
     "numpy>=1.21",
     "onnx>=1.15",
-    "onnxruntime>=1.18",
+    'onnxruntime>=1.18; platform_machine != "aarch64"',
+    f'onnxruntime>=1.18,{_ABORTING_ON_ARM}; platform_machine == "aarch64"',
     "opencv-python-headless>=4.5.4",
     "pillow>=9",
     "pyyaml>=5.4",

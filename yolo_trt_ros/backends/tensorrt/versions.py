@@ -13,6 +13,10 @@ HOW_TO_INSTALL = (
     "on a Jetson run `sudo apt install nvidia-jetpack`, and give any virtual environment "
     "--system-site-packages; on a PC run `pip install tensorrt`"
 )
+HOW_TO_GET_DLA_COMPILER = (
+    "it needs that library even without a DLA; run `sudo apt install nvidia-l4t-dla-compiler` on "
+    "the Jetson itself, and start a container with --runtime nvidia"
+)
 
 
 @functools.cache
@@ -29,9 +33,8 @@ def import_tensorrt() -> Any:
         else:
             raise InputError(f"TensorRT is not installed: {HOW_TO_INSTALL}")
     except (ImportError, OSError) as error:
-        raise InputError(
-            f"TensorRT does not import ({one_line(error)}): {HOW_TO_INSTALL}"
-        ) from error
+        fix = HOW_TO_GET_DLA_COMPILER if "libnvdla_compiler" in str(error) else HOW_TO_INSTALL
+        raise InputError(f"TensorRT does not import ({one_line(error)}): {fix}") from error
     if not is_rtx(trt) and _release(trt) < OLDEST:
         raise InputError(
             f"TensorRT {trt.__version__} is older than 8.6; JetPack 4 and 5 are not supported: "
