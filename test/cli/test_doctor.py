@@ -1,5 +1,8 @@
 """`yolo_trt doctor`."""
 
+import importlib.util
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,3 +29,33 @@ def test_doctor_runs_without_a_library_and_says_how_to_get_it(missing, code):
         f"needs {missing}" in line and "pip install" in line for line in done.stdout.splitlines()
     )
     assert "JetPack 4 and 5 are not supported" in done.stdout
+
+
+def doctor_beside(folder, module, content):
+    """With a broken copy of a library ahead of the real one, for the children too."""
+    (folder / f"{module}.py").write_text(content)
+    environment = {**os.environ, "PYTHONPATH": f"{folder}:{ROOT}", "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-m", "yolo_trt_ros", "doctor"]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("import os; os.abort()", r"crashed with SIGABRT.*cores are offline.*1\.18\.1"),
+        ("__version__ = '1.0'", "no attribute 'SessionOptions'"),
+    ],
+)
+def test_doctor_finds_an_onnx_runtime_that_is_there_but_does_not_work(tmp_path, content, message):
+    done = doctor_beside(tmp_path, "onnxruntime", content)
+    assert done.returncode == 2 and re.search(f"MISSING +onnxruntime.*{message}", done.stdout)
+    assert "huggingface_hub" in done.stdout
+
+
+def test_doctor_names_the_package_of_a_missing_dla_compiler(tmp_path):
+    failure = "raise ImportError('libnvdla_compiler.so: cannot open shared object file')"
+    done = doctor_beside(tmp_path, "tensorrt", failure)
+    assert "apt install nvidia-l4t-dla-compiler" in done.stdout
+    assert re.search(r"ok +onnxruntime .* runs a model", done.stdout)
+    if importlib.util.find_spec("cuda"):
+        assert re.search(r"ok +cuda-bindings +NVRTC .* compiles for sm_87", done.stdout)

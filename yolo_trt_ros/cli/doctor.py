@@ -13,9 +13,11 @@ from functools import partial
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu
+from yolo_trt_ros.system.child import trouble_with
 from yolo_trt_ros.system.extras import require
 
 FIRST_L4T_OF_JETPACK_6 = 36
+ORIN = (8, 7)
 Check = tuple[str, str, bool, Callable[[], str]]  # name, what for, whether essential, the probe
 
 
@@ -61,9 +63,41 @@ def _gpu() -> str:
     return "{}, sm_{}{}, with {} memory".format(gpu.name, *gpu.compute_capability, memory)
 
 
-def _nvrtc() -> str:
-    _, *version = require("yolo_trt_ros.gpu.compiler", "this").load_nvrtc().nvrtcVersion()
-    return "NVRTC {}.{}".format(*version)
+def _open_a_session() -> None:
+    from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
+    from yolo_trt_ros.models.tensors import zeros_for
+    from yolo_trt_ros.sample import SAMPLE_MODEL
+
+    network = OnnxRuntimeNetwork(SAMPLE_MODEL.read_bytes())
+    network.run(zeros_for(network.inputs))
+
+
+def _onnxruntime() -> str:
+    """In a child first, since on some boards the import aborts the process."""
+    if trouble := trouble_with(_open_a_session):
+        if "SIGABRT" in trouble:
+            trouble += (
+                ", as 1.19 to 1.26 do where cores are offline: run `scripts/install-jetson`, or "
+                "`pip install onnxruntime==1.18.1`"
+            )
+        raise InputError(trouble)
+    return f"{_library('onnxruntime')} runs a model"
+
+
+def _compile_a_kernel(target: tuple[int, int]) -> None:
+    require("yolo_trt_ros.gpu.compiler", "this").compile_cubin(
+        "__global__ void nothing() {}", target
+    )
+
+
+def _nvrtc(has_gpu: bool) -> str:
+    gpu = require("yolo_trt_ros.gpu.context", "this").the_gpu() if has_gpu else None
+    target = gpu.compute_capability if gpu else ORIN
+    if trouble := trouble_with(_compile_a_kernel, target):
+        raise InputError(trouble)
+    compiler = require("yolo_trt_ros.gpu.compiler", "this")
+    version = compiler.nvrtc_version(gpu.driver.get_driver_version() if gpu else None)
+    return "NVRTC {}.{} compiles for sm_{}{}".format(*version, *target)
 
 
 def _checks(has_gpu: bool) -> list[Check]:
@@ -75,9 +109,9 @@ def _checks(has_gpu: bool) -> list[Check]:
         ("tqdm", "the commands", True, partial(_library, "tqdm")),
         ("TensorRT", "the GPU", has_gpu, lambda: version_text(import_tensorrt())),
         ("pycuda", "the GPU", has_gpu, _gpu),
-        ("cuda-bindings", "the GPU", has_gpu, _nvrtc),
+        ("cuda-bindings", "the GPU", has_gpu, partial(_nvrtc, has_gpu)),
         ("onnx", ".onnx and Darknet models", not has_gpu, partial(_library, "onnx")),
-        ("onnxruntime", "the CPU, building engines", not has_gpu, partial(_library, "onnxruntime")),
+        ("onnxruntime", "the CPU, building engines", not has_gpu, _onnxruntime),
         ("LiteRT", ".tflite models", False, partial(_library, "ai_edge_litert", "ai-edge-litert")),
         ("rclpy", "the node", False, partial(_ros_package, "rclpy")),
         ("vision_msgs", "the node", False, partial(_ros_package, "vision_msgs.msg")),
