@@ -1,7 +1,8 @@
 # Every parameter at its default. Lists are empty by default, and shown as examples.
 /**:
   ros__parameters:
-    # An .onnx, .engine, .tflite or Darknet .cfg file, hf://owner/repo/file, or a YAML description.
+    # An .onnx, .engine, .tflite or Darknet .cfg file, hf://owner/repo/file,
+    # triton://HOST:PORT/NAME, or a YAML description.
     model: ""
     # A model description that overrides what the model's file says.
     description: ""
@@ -15,7 +16,8 @@
     calibration_topic: ""
     # WIDTHxHEIGHT, for a model with a dynamic input size.
     input_size: ""
-    # auto takes the CPU only where there is no NVIDIA GPU. (auto, tensorrt, onnxruntime, litert)
+    # auto takes the CPU only where there is no NVIDIA GPU. (auto, tensorrt, onnxruntime, litert,
+    # triton)
     backend: "auto"
     # The largest batch of a dynamic model. 0: the number of cameras. (0 to 64)
     batch: 0
@@ -31,6 +33,8 @@
     # delegate_options: ["backends=GpuAcc,CpuAcc,CpuRef", "reduce-fp32-to-fp16=true"]
     # CPU threads of ONNX Runtime or LiteRT. 0: one for each usable core. (0 to 256)
     threads: 0
+    # Seconds to wait for a served model's answer to a frame. (0.001 to 600)
+    triton_timeout: 2.0
     # Where engines and kernels are kept. Empty: ~/.cache/yolo_trt_ros.
     cache_dir: ""
     # Build and cache the engine, then exit.

@@ -1,10 +1,10 @@
 # One node. An argument that is left unset never overrides the parameter file.
 launch:
-  - arg: {name: model, default: "", description: "The .onnx, .engine, .tflite or .cfg file, hf:// name or YAML description."}
+  - arg: {name: model, default: "", description: "The .onnx, .engine, .tflite or .cfg file, hf:// or triton:// name, or YAML description."}
   - arg: {name: image, default: "", description: "The image topic."}
   - arg: {name: description, default: "", description: "A model description; see config/models."}
   - arg: {name: labels, default: "", description: "A file of class names, or coco."}
-  - arg: {name: backend, default: "", description: "auto, tensorrt, onnxruntime or litert."}
+  - arg: {name: backend, default: "", description: "auto, tensorrt, onnxruntime, litert or triton."}
   - arg: {name: precision, default: "", description: "fp32, fp16 or int8."}
   - arg: {name: calibration, default: "", description: "Calibration data for int8."}
   - arg: {name: score_threshold, default: "", description: "0 to 1."}

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings, output = Settings(**common.settings_of(arguments)), arguments.output
     source, options = settings.source(arguments.model), settings.load_options()
     if source.kind not in ("onnx", "darknet"):
-        raise InputError(f"{source.path} holds no graph to build from; give the .onnx or .cfg file")
+        raise InputError(f"{source} holds no graph to build from; give the .onnx or .cfg file")
     if output and KIND_OF_SUFFIX.get(output.suffix.lower()) != "engine":
         raise InputError(f"the output {output} must end in .engine")
     if output and output.exists() and not read_record(output):

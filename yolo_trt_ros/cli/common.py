@@ -17,7 +17,10 @@ from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.selection import select
 from yolo_trt_ros.system import progress
 
-MODEL_HELP = ".onnx, .engine, .tflite, Darknet .cfg, hf://owner/repo/file or a YAML description"
+MODEL_HELP = (
+    ".onnx, .engine, .tflite, Darknet .cfg, hf://owner/repo/file, triton://HOST:PORT/NAME or a "
+    "YAML description"
+)
 PICTURES_HELP = "picture files, folders, videos or bags"
 
 
@@ -100,6 +103,7 @@ def add_detector_flags(
         metavar="KEY=VALUE",
         help="passed to it",
     )
+    flag("--triton-timeout", type=float, metavar="SECONDS", help="for a served model (default: 2)")
     add_model_flags(parser)
     add_build_flags(parser)
 

@@ -124,6 +124,12 @@ def _checks(has_gpu: bool) -> list[Check]:
             False,
             partial(_library, "pycocotools.mask", "pycocotools"),
         ),
+        (
+            "tritonclient",
+            "triton:// models",
+            False,
+            partial(_library, "tritonclient.grpc", "tritonclient"),
+        ),
         ("huggingface_hub", "hf:// models", False, partial(_library, "huggingface_hub")),
     ]
     if TEGRA_RELEASE.exists():

@@ -83,6 +83,6 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     on_cpu = next(backend for backend in backends_for(source) if not backend.needs_gpu)
     _show_model(on_cpu.open(source, options), source)
-    if source.kind != "tflite":
+    if source.kind in ("onnx", "darknet"):
         _show_audit(source, arguments)
     return 0

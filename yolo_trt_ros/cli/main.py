@@ -20,6 +20,7 @@ VERBS = {
     "inspect": "show a model's tensors, layout and FP16 audit, or a calibration cache",
     "convert": "write the ONNX graph that the builder would build",
     "build": "build a TensorRT engine",
+    "export-triton": "write a model repository for the Triton server",
     "verify": "check that two models or precisions give the same detections",
     "eval": "measure COCO box and mask mAP",
     "replay": "run every frame of a bag and write a bag of results",
@@ -64,7 +65,7 @@ def _run(arguments: Sequence[str]) -> int:
     )
     # Only the chosen verb is imported, so that `doctor` runs where the others cannot.
     try:
-        command = importlib.import_module(f"yolo_trt_ros.cli.{verb}")
+        command = importlib.import_module(f"yolo_trt_ros.cli.{verb.replace('-', '_')}")
     except ImportError as error:
         raise InputError(
             f"a library does not import ({one_line(error)}); run `yolo_trt doctor`"

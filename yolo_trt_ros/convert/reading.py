@@ -33,7 +33,7 @@ def read_graph(source: ModelSource) -> onnx.ModelProto:
     if source.kind == "darknet":
         return darknet_to_onnx(source.path, source.weights, source.description)
     if source.kind != "onnx":
-        raise InputError(f"{source.path} holds no graph to convert; give the .onnx or .cfg file")
+        raise InputError(f"{source} holds no graph to convert; give the .onnx or .cfg file")
     model = _parse(source.path)
     try:
         load_external_data_for_model(model, str(source.path.parent))

@@ -9,6 +9,7 @@ from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine
 from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetwork
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
+from yolo_trt_ros.backends.triton import TritonNetwork
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.engines.cache import cached_engine
 from yolo_trt_ros.gpu.compiler import nvrtc_version
@@ -96,8 +97,18 @@ class LiteRt(Backend):
         return LiteRtNetwork(*plain)
 
 
+class Triton(Backend):
+    name, kinds = "triton", ("triton",)
+
+    def check(self) -> str:
+        return "the model is a served one"
+
+    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+        return TritonNetwork(source.address, source.description.input_size, options.triton_timeout)
+
+
 # `auto` takes the first that reads the file and has its hardware.
-BACKENDS = {backend.name: backend for backend in (TensorRt(), OnnxRuntime(), LiteRt())}
+BACKENDS = {backend.name: backend for backend in (TensorRt(), OnnxRuntime(), LiteRt(), Triton())}
 BACKEND_CHOICES = ("auto", *BACKENDS)
 
 
@@ -116,7 +127,7 @@ def choose_backend(asked: str, source: ModelSource) -> tuple[Backend, str]:
     wanted = [backend for backend in possible if asked in ("auto", backend.name)]
     if not wanted:
         names = " or ".join(backend.name for backend in possible)
-        raise InputError(f"{asked} cannot run {source.path}; use backend {names}")
+        raise InputError(f"{asked} cannot run {source}; use backend {names}")
     for backend in wanted:
         if not backend.needs_gpu or has_nvidia_gpu():
             reason = "there is no NVIDIA GPU" if asked == "auto" else "it was asked for"
@@ -165,4 +176,4 @@ def probe_source(network: Network, source: ModelSource) -> Model:
     try:
         return probe_model(network, source.description)
     except InputError as error:
-        raise InputError(f"{source.path}: {error}") from error
+        raise InputError(f"{source}: {error}") from error

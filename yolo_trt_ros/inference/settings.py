@@ -13,6 +13,7 @@ from yolo_trt_ros.models.source import ModelSource, locate
 from yolo_trt_ros.system.files import default_cache_dir
 
 MAX_DETECTIONS_LIMIT = 3000
+MAX_TRITON_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class LoadOptions:
     delegate: tuple[str, Mapping[str, str]] | None = None
     # Called often during long waits; it may raise to give up.
     tick: Callable[[], None] = lambda: None
+    triton_timeout: float = 2.0
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Settings:
     delegate_options: Mapping[str, object] | None = None
     threads: int = 0
     cache_dir: str | Path | None = None
+    triton_timeout: float = 2.0
     while_waiting: Callable[[], None] | None = None
 
     def source(self, model: str | Path) -> ModelSource:
@@ -68,6 +71,10 @@ class Settings:
         if not 1 <= self.max_detections <= MAX_DETECTIONS_LIMIT:
             raise InputError(
                 f"max_detections is {self.max_detections}; use 1 to {MAX_DETECTIONS_LIMIT}"
+            )
+        if not 0 < self.triton_timeout <= MAX_TRITON_SECONDS:
+            raise InputError(
+                f"triton_timeout is {self.triton_timeout}; use up to {MAX_TRITON_SECONDS} seconds"
             )
         build = BuildOptions(
             self.precision,
@@ -89,4 +96,5 @@ class Settings:
             self.threads,
             (str(Path(self.delegate).expanduser()), delegate_options) if self.delegate else None,
             self.while_waiting or (lambda: None),
+            self.triton_timeout,
         )

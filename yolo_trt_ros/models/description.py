@@ -28,6 +28,7 @@ LAYOUTS = (
     "tensorrt_demos",
 )
 FORMAT_VERSION = 1
+TRITON = "triton://"
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ def _pad(value: Any) -> float | str:
 def _parsers(folder: Path) -> dict[str, Callable[[Any], Any]]:
     def path(value: Any) -> str:
         text = _text(value)
-        return text if text.startswith("hf://") else str(folder / Path(text).expanduser())
+        return text if text.startswith(("hf://", TRITON)) else str(folder / Path(text).expanduser())
 
     return {
         "model": path,

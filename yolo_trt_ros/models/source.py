@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
-from yolo_trt_ros.models.description import Description, read_description
+from yolo_trt_ros.models.description import TRITON, Description, read_description
 from yolo_trt_ros.models.names import read_labels
 from yolo_trt_ros.system.extras import require
 
@@ -34,6 +34,10 @@ class ModelSource:
     path: Path
     kind: str
     description: Description
+    address: str = ""  # of a served model, whose `path` is only its name
+
+    def __str__(self) -> str:
+        return self.address or str(self.path)
 
     @property
     def weights(self) -> Path:
@@ -47,16 +51,17 @@ def locate(model: str | Path, overrides: Description) -> ModelSource:
         raise InputError(
             "no model is given; set `model` to an .onnx, .engine, .tflite or .cfg file"
         )
-    path = _local_file(name)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        described = read_description(path)
+    if not name.startswith(TRITON) and name.lower().endswith((".yaml", ".yml")):
+        described = read_description(path := _local_file(name))
         if described.model is None:
             raise InputError(
                 f"{path} has no `model:` line; add one, or give the network as `model` and this "
                 "file as `description`"
             )
         description, name = overrides.over(described), described.model
-        path = _local_file(name)
+    if name.startswith(TRITON):
+        return ModelSource(Path(name.rpartition("/")[2]), "triton", description, name)
+    path = _local_file(name)
     suffix = path.suffix.lower()
     if suffix not in KIND_OF_SUFFIX:
         what = _NOT_LOADABLE.get(suffix, "no model file; give an .onnx, .engine, .tflite or .cfg")

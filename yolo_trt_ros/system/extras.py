@@ -14,6 +14,7 @@ EXTRA_OF_MODULE = {
     "cuda": "cuda",
     "pycuda": "cuda",
     "scipy": "tracking",
+    "tritonclient": "triton",
     "zstandard": "bags",
 }
 

@@ -18,6 +18,7 @@ _FEATURES = {
     "hub": ["huggingface_hub"],
     "litert": ["ai-edge-litert"],
     "tracking": ["scipy"],
+    "triton": ["tritonclient[grpc,http]"],
 }
 EXTRAS = {
     **_FEATURES,

@@ -133,6 +133,7 @@ class TensorRtNetwork:
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
         declared = {name: self._declared(name) for name in inputs}
+        self.has_dynamic_batch = image_input(declared).shape[0] < 0
         shapes = self._input_shapes(image_input(declared), input_size, batch)
         self.inputs, compiled = fixed_inputs(declared, shapes[-1]), b""
         if is_rtx(trt):

@@ -8,7 +8,7 @@ from typing import Any
 from yolo_trt_ros.convert.options import MAX_BATCH, PRECISIONS
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.inference.backends import BACKEND_CHOICES
-from yolo_trt_ros.inference.settings import MAX_DETECTIONS_LIMIT
+from yolo_trt_ros.inference.settings import MAX_DETECTIONS_LIMIT, MAX_TRITON_SECONDS
 
 START, LIVE, RELOAD = "at start", "live", "live, reloads the model"
 MAX_CAMERAS = 32
@@ -97,8 +97,8 @@ PARAMETERS = (
     Spec(
         "model",
         "",
-        "An .onnx, .engine, .tflite or Darknet .cfg file, hf://owner/repo/file, or a YAML "
-        "description.",
+        "An .onnx, .engine, .tflite or Darknet .cfg file, hf://owner/repo/file, "
+        "triton://HOST:PORT/NAME, or a YAML description.",
         RELOAD,
     ),
     Spec(
@@ -137,6 +137,12 @@ PARAMETERS = (
         0,
         "CPU threads of ONNX Runtime or LiteRT. 0: one for each usable core.",
         limits=(0, 256),
+    ),
+    Spec(
+        "triton_timeout",
+        2.0,
+        "Seconds to wait for a served model's answer to a frame.",
+        limits=(0.001, MAX_TRITON_SECONDS),
     ),
     Spec("cache_dir", "", "Where engines and kernels are kept. Empty: ~/.cache/yolo_trt_ros."),
     Spec("build_only", False, "Build and cache the engine, then exit."),

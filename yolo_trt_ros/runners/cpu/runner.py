@@ -36,7 +36,10 @@ class CpuRunner:
         for frame, image in zip(frames, self._input, strict=False):
             letterbox(frame, model.preprocessing, model.input, image)
         prepared = time.perf_counter()
-        outputs = self._network.run({model.input.name: self._input})
+        try:
+            outputs = self._network.run({model.input.name: self._input})
+        except FrameError as error:  # a served model is out of reach
+            return Finished([error] * len(frames), {})
         inferred = time.perf_counter()
         outcomes: list[Outcome] = []
         for image, frame in enumerate(frames):
