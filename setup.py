@@ -14,7 +14,7 @@ setup(
     version="0.1.0",
     description="YOLO detection and segmentation for ROS 2, through TensorRT",
     license="Apache-2.0",
-    python_requires=">=3.10",
+    python_requires=">=3.8",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
     package_data={
         PACKAGE: ["py.typed"],

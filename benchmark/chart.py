@@ -1,5 +1,7 @@
 """python -m benchmark.chart FIGURES.json CHART.svg. Needs matplotlib."""
 
+from __future__ import annotations
+
 import json
 import sys
 from pathlib import Path

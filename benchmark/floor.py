@@ -1,5 +1,7 @@
 """The least that a frame can cost: the bare engine as a CUDA graph, plus the unavoidable copies."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import numpy as np

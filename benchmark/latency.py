@@ -1,5 +1,7 @@
 """One frame at a time: against the floor, against the peers, and under heavier loads."""
 
+from __future__ import annotations
+
 from collections import deque
 from functools import partial
 
@@ -30,7 +32,7 @@ def floor(work: Workload, report: Report) -> None:
     times = interleaved_ms(jobs, calls=100)
     median = {name: float(np.median(values)) for name, values in times.items()}
     tails = {f"{name} p99": float(np.percentile(times[name], 99)) for name in ("ours", "floor")}
-    report.add("frame ms", median | tails)
+    report.add("frame ms", {**median, **tails})
     report.target("median over the floor", median["ours"] / median["floor"], at_most=1.2)
     report.target("p99 over the median", tails["ours p99"] / median["ours"], at_most=1.5)
     figures = measure(load(work.engine(MAIN)), [Frame(work.picture)], 200)
@@ -56,7 +58,7 @@ def loads(work: Workload, report: Report) -> None:
         "4K": one_frame(usual, cv2.resize(work.picture, (3840, 2160))),
     }
     counts = (len(detector.detect([work.picture])[0]) for detector in (usual, faint, all_rows))
-    report.add("detections", dict(zip(jobs, counts, strict=False)))
+    report.add("detections", dict(zip(jobs, counts)))
     report.add("load ms", median := medians_ms(jobs, calls=20))
     for name, limit in (("threshold 0.001", 2), ("300 detections", 2), ("1080p", 2.25), ("4K", 9)):
         report.target(f"{name} over the usual frame", median[name] / median["usual"], at_most=limit)
@@ -76,10 +78,12 @@ def peers(work: Workload, report: Report) -> None:
             f"{name} detections", {"ours": len(detector.detect([work.picture])[0]), **counts}
         )
         jobs = {peer: partial(pipeline, work.picture) for peer, pipeline in others.items()}
-        jobs |= {
-            "ours": one_frame(detector, work.picture),
-            "floor": Floor(engine, work.picture, segments).frame,
-        }
+        jobs.update(
+            {
+                "ours": one_frame(detector, work.picture),
+                "floor": Floor(engine, work.picture, segments).frame,
+            }
+        )
         report.add(f"{name} ms", median := medians_ms(jobs, rounds=5, calls=25))
         for peer, factor in (("Ultralytics", 3.5), ("samples", 5)):
             # Without masks the floor alone takes a fifth of the samples' time, or more.

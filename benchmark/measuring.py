@@ -1,5 +1,7 @@
 """Timing, the test frame, and the table of figures and targets."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

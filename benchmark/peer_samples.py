@@ -1,6 +1,8 @@
 """OpenCV, numpy and pycuda around the same engine, the way samples do it but without their waste:
 pinned buffers, FP32 input (numpy casts to half slowly), and masks only within their boxes."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import cv2
@@ -8,6 +10,7 @@ import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import PinnedBuffer
 from yolo_trt_ros.models.tensors import only_input
@@ -74,7 +77,7 @@ class SamplesPipeline:
             if self._family == "yolox"
             else (cv2.split(canvas)[::-1], 1 / 255)
         )
-        for plane, out in zip(planes, images[0], strict=True):
+        for plane, out in zip_equal(planes, images[0]):
             np.multiply(plane, np.float32(scale), out=out)
         driver.memcpy_htod_async(network.address(input_name), images, network.stream)
         network.enqueue(1)

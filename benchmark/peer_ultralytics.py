@@ -1,5 +1,7 @@
 """Ultralytics on the same engine. It is an outside reference: install it yourself."""
 
+from __future__ import annotations
+
 import json
 import sys
 import types

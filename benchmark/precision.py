@@ -3,6 +3,8 @@
 The fp forms run as engines. The int8 forms run under ONNX Runtime, so they have no latency.
 """
 
+from __future__ import annotations
+
 import argparse
 import json
 import subprocess

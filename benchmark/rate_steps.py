@@ -1,5 +1,7 @@
 """The cameras change their rate together, by the clock that all processes share."""
 
+from __future__ import annotations
+
 STEP_SECONDS = 1.5
 
 

@@ -1,5 +1,7 @@
 """The CPU path's overhead, start-up time and GPU memory."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 import sys

@@ -1,5 +1,7 @@
 """The other processes of the ROS benchmark: python -m benchmark.ros_nodes ROLE ARGUMENTS..."""
 
+from __future__ import annotations
+
 import json
 import sys
 import time

@@ -5,6 +5,8 @@ Every answer is checked against the truth of the frame whose stamp it carries. T
 fall into the first half, so that growth by the swap and growth by the frame show apart.
 """
 
+from __future__ import annotations
+
 import os
 import shutil
 import sys
@@ -24,6 +26,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
 from benchmark.through_ros import PROFILE, private_ros, running
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_image
 from yolo_trt_ros.perception.messages import images
@@ -131,9 +134,7 @@ def main(frames: int) -> int:
     print(f"{soak.answers} arrays, {soak.masks} masks, {soak.wrong} wrong, {soak.models} models")
     print(f"host MB: {host.round(1).tolist()}\nGPU MB: {gpu.round(1).tolist()}")
     passed = soak.answers == soak.masks == frames and not soak.wrong and gpu.min() > 0
-    for (half, limit), values in zip(
-        MAX_GROWTH_MB.items(), np.array_split(samples, 2), strict=True
-    ):
+    for (half, limit), values in zip_equal(MAX_GROWTH_MB.items(), np.array_split(samples, 2)):
         # A sample may fall into a swap, when two models are loaded; so lows are compared.
         growth = values[-4:].min(0) - values[2:6].min(0)
         print(f"growth {half}: host {growth[0]:.1f} MB, GPU {growth[1]:.1f} MB")

@@ -1,5 +1,7 @@
 """From an image published to its detections received, with each party in its own process."""
 
+from __future__ import annotations
+
 import json
 import os
 import signal
@@ -35,11 +37,11 @@ def private_ros() -> dict[str, str]:
 @contextmanager
 def running(
     arguments: list[object], environment: dict[str, str]
-) -> Iterator["subprocess.Popen[str]"]:
+) -> Iterator[subprocess.Popen[str]]:
     command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(
         command,
-        env=os.environ | environment,
+        env={**os.environ, **environment},
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
@@ -78,9 +80,10 @@ def _run(
             f"cameras:=[{','.join(names)}]",
         ],
     }[kind]
-    environment = private_ros() | (
-        {"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)} if profile else {}
-    )
+    environment = {
+        **private_ros(),
+        **({"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)} if profile else {}),
+    }
     with ExitStack() as stack:
         subject = psutil.Process(stack.enter_context(running(node, environment)).pid)
         for name in names:

@@ -1,5 +1,7 @@
 """Frames that overlap: several cameras, and the replay of a raw bag."""
 
+from __future__ import annotations
+
 import shutil
 import time
 from collections.abc import Callable, Mapping

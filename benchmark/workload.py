@@ -1,5 +1,7 @@
 """The models, engines and frame that all parts of the benchmark share."""
 
+from __future__ import annotations
+
 import subprocess
 import sys
 from functools import cached_property

@@ -6,6 +6,8 @@ Needs ultralytics and pycocotools: python tools/export_references.py DATA OUTPUT
 Then set YOLO_TRT_TEST_EXPORTS=OUTPUT for the tests.
 """
 
+from __future__ import annotations
+
 import json
 import shutil
 import sys

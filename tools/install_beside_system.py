@@ -4,6 +4,8 @@ The robot's OpenCV and TensorRT stay the ones in use, and numpy keeps its major 
 cv_bridge and JetPack's bindings are compiled against it.
 """
 
+from __future__ import annotations
+
 import argparse
 import importlib.metadata
 import importlib.util
@@ -61,7 +63,7 @@ def missing_from_toolkit(cuda_home: Path, is_jetson: bool, has_pycuda: bool) -> 
     """The apt packages, less their version's suffix, that a slim CUDA installation lacks."""
     needs = {}
     if not has_pycuda:  # it is compiled here
-        needs |= {"bin/nvcc": "cuda-nvcc", "include/curand.h": "libcurand-dev"}
+        needs.update({"bin/nvcc": "cuda-nvcc", "include/curand.h": "libcurand-dev"})
     if is_jetson:  # elsewhere pip brings it
         needs["lib64/libnvrtc.so*"] = "cuda-nvrtc"
     return [package for pattern, package in needs.items() if not any(cuda_home.glob(pattern))]

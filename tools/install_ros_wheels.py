@@ -4,6 +4,8 @@ The wheels are a third party's build of Jazzy: good for tests and the demo, not 
 vision_msgs has no wheel, so it is compiled from our field lists. That needs a C++ compiler.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import shutil

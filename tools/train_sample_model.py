@@ -3,6 +3,8 @@
 Needs torch and onnx. From the repository root: python -m tools.train_sample_model
 """
 
+from __future__ import annotations
+
 import cv2
 import numpy as np
 import onnx
@@ -10,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, Scene, Shape, render
 
@@ -64,7 +67,7 @@ class Network(nn.Module):
         at32 = self.down32(at16)
         at16 = self.up16(torch.cat([at16, doubled(at32)], 1))
         at8 = self.up8(torch.cat([at8, doubled(at16)], 1))
-        levels = zip(self.heads, (at8, at16, at32), strict=True)
+        levels = zip_equal(self.heads, (at8, at16, at32))
         raw = torch.cat([head(features).flatten(2) for head, features in levels], 2)
         offset, size, classes, coefficients = raw.split([2, 2, len(CLASS_NAMES), PROTOTYPES], 1)
         centre = CELLS[:2] + offset * CELLS[2]
@@ -94,7 +97,7 @@ def random_scene(random: np.random.Generator) -> Scene:
 def scene_loss(rows: Tensor, prototypes: Tensor, scene: Scene) -> Tensor:
     wanted_scores = torch.zeros(len(CLASS_NAMES), CELLS.shape[1])
     loss = torch.zeros(())
-    for class_id, corners, mask in zip(scene.class_ids, scene.boxes, scene.masks, strict=True):
+    for class_id, corners, mask in zip_equal(scene.class_ids, scene.boxes, scene.masks):
         box = torch.from_numpy(corners)
         centre, size = (box[:2] + box[2:])[:, None] / 2, (box[2:] - box[:2])[:, None]
         if size.min() < 4:

@@ -1,5 +1,7 @@
 """Writes config/default.yaml and docs/parameters.md from the table of parameters."""
 
+from __future__ import annotations
+
 import json
 import textwrap
 from pathlib import Path

@@ -13,7 +13,8 @@ from yolo_trt_ros.sample.scene import moving_scene
 
 CONFINED = """
 import os, sys, numpy
-os.sched_setaffinity(0, {first := min(os.sched_getaffinity(0))})
+first = min(os.sched_getaffinity(0))
+os.sched_setaffinity(0, {first})
 from yolo_trt_ros import Detector
 
 before = set(os.listdir("/proc/self/task"))

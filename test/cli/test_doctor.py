@@ -20,7 +20,7 @@ def test_doctor_knows_which_jetpacks_are_supported():
         jetpack("# R35 (release), REVISION: 4.1, GCID: 33958178")
 
 
-@pytest.mark.parametrize(("missing", "code"), [("numpy", 2), ("cv2", 2), ("rosbags", 0)])
+@pytest.mark.parametrize(("missing", "code"), [("numpy", 2), ("cv2", 2), ("scipy", 0)])
 def test_doctor_runs_without_a_library_and_says_how_to_get_it(missing, code):
     script = f"import sys; sys.modules['{missing}'] = None; from yolo_trt_ros.cli.main import main; sys.exit(main(['doctor']))"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)

@@ -25,10 +25,8 @@ def builds(caplog):
 
     def open_it(model, cache_dir, **options):
         caplog.clear()
-        with (
-            caplog.at_level(logging.INFO, "yolo_trt_ros"),
-            Detector(model, cache_dir=cache_dir, **options) as detector,
-        ):
+        caplog.set_level(logging.INFO, "yolo_trt_ros")
+        with Detector(model, cache_dir=cache_dir, **options) as detector:
             assert len(detector.detect([PICTURE])[0]) == 3
         return "built an" in caplog.text
 

@@ -12,6 +12,7 @@ import yolo_trt_ros
 from support.graphs import engine_as_is, with_dynamic_batch, with_fixed_batch, with_io
 from support.scenes import assert_finds_scene, in_every_encoding
 from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import Shape, moving_scene, render
 
@@ -33,7 +34,7 @@ def test_results_stay_valid_after_later_calls_and_after_closing(backend):
         before = corner.copy()
         detector.detect([scenes[0].picture] * 9)
     gc.collect()
-    for scene, result in zip(scenes, results, strict=True):
+    for scene, result in zip_equal(scenes, results):
         assert_finds_scene(scene, result.class_ids, result.boxes, result.masks)
         assert_finds_scene(
             scene, result.class_ids, result.boxes, [result.instance_mask == k for k in (1, 2, 3)]
@@ -99,9 +100,7 @@ def test_batches_of_any_length_and_mixed_sizes(tmp_path, backend, batch):
     detector = Detector(graph, backend, batch=4)
     for count in (9, 1, 2, 4):
         scenes = [moving_scene(k + count, 640 - 40 * k, 480) for k in range(count)]
-        for scene, result in zip(
-            scenes, detector.detect(scene.picture for scene in scenes), strict=True
-        ):
+        for scene, result in zip_equal(scenes, detector.detect(scene.picture for scene in scenes)):
             assert_finds_scene(scene, result.class_ids, result.boxes, result.masks)
 
 

@@ -12,6 +12,7 @@ import pytest
 from support.graphs import with_fixed_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.scheduler import Request
 from yolo_trt_ros.inference.settings import Settings
@@ -142,7 +143,7 @@ def test_each_of_many_threads_gets_its_own_results(watched, pool):
         order = [(start + k) % len(SCENES) for k in range(25)]
         alone = [watched.submit(index).result() for index in order[:15]]
         streamed = watched.scheduler.stream(map(watched.request, order[15:]))
-        for inference, index in zip([*alone, *streamed], order, strict=True):
+        for inference, index in zip_equal([*alone, *streamed], order):
             assert_is_its_scene(inference, index)
 
     list(pool.map(work, range(4)))
@@ -196,5 +197,5 @@ def test_a_generator_may_reuse_its_buffer(backend):
             buffer[...] = scene.picture
             yield buffer
 
-    for scene, result in zip(scenes, Detector(SAMPLE_MODEL, backend).detect(frames()), strict=True):
+    for scene, result in zip_equal(scenes, Detector(SAMPLE_MODEL, backend).detect(frames())):
         assert_finds_scene(scene, result.class_ids, result.boxes, result.masks)

@@ -21,6 +21,7 @@ from support.reference import (
 from support.yolox import yolox_entries
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.versions import always_uses_tf32, import_tensorrt
+from yolo_trt_ros.core.compat import zip_equal
 
 MODELS = [
     "yolov5n.onnx",
@@ -139,8 +140,8 @@ def test_masks_at_the_edge_of_a_wide_image_are_neither_shifted_nor_cut(data, pho
             None, {"images": cv2.dnn.blobFromImage(canvas, 1 / 255, swapRB=True)}
         )
         (result,) = detector.detect([picture])
-        for box, score, class_id, mask in zip(
-            result.boxes, result.scores, result.class_ids, result.masks, strict=True
+        for box, score, class_id, mask in zip_equal(
+            result.boxes, result.scores, result.class_ids, result.masks
         ):
             centre = np.array(
                 [(box[0] + box[2]) / 2 * 640 / 1242, (box[1] + box[3]) / 2 * 193 / 375 + 223]

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from mcap.reader import make_reader
 
 from support.bags import read_results, serialised, write_bag
 from support.scenes import assert_finds_scene
@@ -15,6 +14,7 @@ from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 
+make_reader = pytest.importorskip("mcap.reader").make_reader
 SCENES = [moving_scene(k / 10, 320, 240) for k in range(20)]
 PICTURES = [scene.picture for scene in SCENES]
 
@@ -30,7 +30,7 @@ def replay(cli, tmp_path):
 
 
 def assert_are_the_scenes(arrays):
-    for index, (array, scene) in enumerate(zip(arrays, SCENES, strict=False)):
+    for index, (array, scene) in enumerate(zip(arrays, SCENES)):
         assert array.header.stamp.sec * 10 + array.header.stamp.nanosec / 1e8 == pytest.approx(
             1000 + index
         )

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from support.bags import read_results, rgbd_messages, write_bag, write_messages
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 
@@ -42,7 +43,7 @@ def test_every_frame_gets_3d_boxes_where_the_objects_are(replay, tmp_path, depth
     bag = write_messages(tmp_path / "in", rgbd_messages(SCENES, depth_lag=depth_lag), "mcap")
     assert replay(bag, *flags, **RGBD)[0] == 0
     arrays = read_results(tmp_path / "out", "/yolo/detections_3d")
-    for index, (array, scene) in enumerate(zip(arrays, SCENES, strict=True)):
+    for index, (array, scene) in enumerate(zip_equal(arrays, SCENES)):
         assert (array.header.stamp.sec, array.header.stamp.nanosec) == (100, index * 10**8)
         assert labels(array) == sorted(CLASS_NAMES)
         for detection in array.detections:
@@ -80,7 +81,7 @@ def test_max_rate_counts_in_the_bags_time_and_the_depth_between_is_not_hoarded(r
 def test_flags_override_the_file_and_leave_the_rest_of_it(replay, tmp_path):
     bag = write_bag(tmp_path / "in", PICTURES[:1])
     values = {"score_threshold": 1.0, "classes": ["ball", "cone"], "tracking": True}
-    values |= {"class_id_format": "index", "class_thresholds": {"ball": 1.0, "cone": 1.0}}
+    values.update({"class_id_format": "index", "class_thresholds": {"ball": 1.0, "cone": 1.0}})
     flags = ("--score", 0.5, "--class-threshold", "cone=0.5", "--no-tracking")
     assert replay(bag, *flags, **values)[0] == 0
     (array,), (info,) = (

@@ -36,7 +36,8 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
         tmp_path / "site",
         tmp_path / "source",
     ]
-    subprocess.run(install, check=True, capture_output=True)
+    # Before Python 3.10, pip obeys a setup.cfg in the working directory, and ours is for colcon.
+    subprocess.run(install, check=True, capture_output=True, cwd=tmp_path)
     shutil.rmtree(tmp_path / "source")
     package = tmp_path / "site/yolo_trt_ros"
     files = (
@@ -85,7 +86,7 @@ def test_the_ready_descriptions_are_valid(path):
 
 
 def test_the_advice_for_a_missing_library_names_an_extra_that_the_installer_knows():
-    assert "`scripts/install-jetson litert`" in how_to_install("ai_edge_litert.interpreter")
+    assert "`scripts/install-jetson coco`" in how_to_install("pycocotools.mask")
     assert "`scripts/install-jetson`" in how_to_install("pycuda.driver")
     assert "ai-edge-litert" in " ".join(installer.declared_requirements(["litert"]))
     with pytest.raises(SystemExit, match=r"no extra 'tflite'; choose from .*litert"):

@@ -7,6 +7,7 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from support.ros import image_message, labels_of
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 
 
@@ -41,7 +42,7 @@ def test_boxes_and_markers_stand_where_the_objects_are(robot, encoding, depth_fi
     robot.until(lambda: boxes and markers, 40, send)
     assert boxes[0].header.frame_id == "camera" and boxes[0].header.stamp.nanosec == 0
     assert sorted(labels_of(boxes[0])) == sorted(CLASS_NAMES)
-    for label, detection in zip(labels_of(boxes[0]), boxes[0].detections, strict=True):
+    for label, detection in zip_equal(labels_of(boxes[0]), boxes[0].detections):
         lane, centre = CLASS_NAMES.index(label), detection.bbox.center.position
         z, (left, top, right, bottom) = 1.5 + lane, scene.boxes[lane]
         expected = (

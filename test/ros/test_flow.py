@@ -13,6 +13,7 @@ from vision_msgs.msg import Detection3DArray
 
 from support.graphs import with_fixed_batch
 from support.ros import image_message, seconds
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -232,7 +233,7 @@ def test_a_frame_that_waits_behind_other_cameras_gives_its_turn_to_a_newer_one(r
         for camera in cameras:
             camera.publish(image_message(PICTURE[::4, ::4], stamp=time.time()))
         robot.spin(1 / 40)
-    for name, inbox in zip(names, inboxes, strict=True):
+    for name, inbox in zip_equal(names, inboxes):
         values = robot.status(f"camera {name}")[1]
         # In turn, each would wait for three runs of 100 ms.
         assert float(values["latency queue (ms)"]) < 150

@@ -42,7 +42,7 @@ DIAGNOSED = {
 
 def test_a_released_parameter_file_gives_the_released_topics_and_services(robot):
     values = yaml.safe_load(PARAMETER_FILE.read_text())["/**"]["ros__parameters"]
-    robot.start(**values | {"model": str(SAMPLE_MODEL)})
+    robot.start(**dict(values, model=str(SAMPLE_MODEL)))
     sent = image_message(moving_scene(1).picture)
     found = robot.ask(robot.camera("front/color"), sent, robot.listen("yolo/front/detections"))
     assert sorted(labels_of(found)) == ["0", "2"] and all(d.id for d in found.detections)

@@ -13,6 +13,7 @@ from support.graphs import planted_model
 from support.reference import agreement, expected_results
 from support.ros import boxes_of, image_message, labels_of, pixels_of
 from support.scenes import as_bbox, assert_finds_scene, in_every_encoding
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene, render
 
 SCENE = moving_scene(1)
@@ -33,7 +34,7 @@ def test_photos_come_back_as_the_frameworks_detections_and_masks(robot, data, ph
         detections, mask = robot.ask(
             camera, image_message(cv2.imread(str(photo)), stamp=index), *inboxes
         )
-        for detection, box in zip(detections.detections, boxes_of(detections), strict=True):
+        for detection, box in zip_equal(detections.detections, boxes_of(detections)):
             best = detection.results[0].hypothesis
             found.append(
                 {

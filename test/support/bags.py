@@ -2,14 +2,23 @@
 
 import cv2
 import numpy as np
-from rosbags import rosbag2
-from rosbags.typesys import Stores, get_typestore
+import pytest
 
-STORE = get_typestore(Stores.ROS2_HUMBLE)
+from yolo_trt_ros.core.compat import cached
+
+
+def rosbags(module):
+    return pytest.importorskip(f"rosbags.{module}", reason="bags need rosbags, and so Python 3.10")
+
+
+@cached
+def store():
+    typesys = rosbags("typesys")
+    return typesys.get_typestore(typesys.Stores.ROS2_HUMBLE)
 
 
 def serialised(picture, stamp=0.0, compressed=False, **changes):
-    types = STORE.types
+    types = store().types
     time = types["builtin_interfaces/msg/Time"](*divmod(round(stamp * 1e9), 10**9))
     header = types["std_msgs/msg/Header"](time, changes.pop("frame_id", "camera"))
     if compressed:
@@ -23,17 +32,20 @@ def serialised(picture, stamp=0.0, compressed=False, **changes):
             "encoding": "bgr8",
             "is_bigendian": 0,
         }
-        fields |= {"step": picture[0].nbytes, "data": np.frombuffer(picture.tobytes(), np.uint8)}
+        fields.update(
+            {"step": picture[0].nbytes, "data": np.frombuffer(picture.tobytes(), np.uint8)}
+        )
     little_endian = changes.pop("little_endian", True)
     return bytes(
-        STORE.serialize_cdr(
-            types[name](header, **fields | changes), name, little_endian=little_endian
+        store().serialize_cdr(
+            types[name](header, **{**fields, **changes}), name, little_endian=little_endian
         )
     )
 
 
 def write_bag(path, pictures, storage="sqlite3", compression=None, topics=("/camera/image",)):
     """Ten frames a second, from 100 s. A picture may also be a serialised message."""
+    rosbag2 = rosbags("rosbag2")
     writer = rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage.upper()])
     if compression:
         writer.set_compression(
@@ -44,7 +56,7 @@ def write_bag(path, pictures, storage="sqlite3", compression=None, topics=("/cam
             topic: writer.add_connection(
                 topic,
                 f"sensor_msgs/msg/{'Compressed' * topic.endswith('compressed')}Image",
-                typestore=STORE,
+                typestore=store(),
             )
             for topic in topics
         }
@@ -61,14 +73,14 @@ def write_bag(path, pictures, storage="sqlite3", compression=None, topics=("/cam
 
 
 def camera_info(width, height, focal=300.0, distortion=(), little_endian=True):
-    types, name = STORE.types, "sensor_msgs/msg/CameraInfo"
+    types, name = store().types, "sensor_msgs/msg/CameraInfo"
     header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](0, 0), "camera")
     k = np.array([focal, 0, width / 2, 0, focal + 10, height / 2, 0, 0, 1])
     roi = types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
     model = "plumb_bob" if distortion else ""
     arrays = (np.array(distortion, float), k, np.eye(3).ravel(), np.zeros(12))
     info = types[name](header, height, width, model, *arrays, 0, 0, roi)
-    return bytes(STORE.serialize_cdr(info, name, little_endian=little_endian))
+    return bytes(store().serialize_cdr(info, name, little_endian=little_endian))
 
 
 def rgbd_messages(scenes, image="/rgb/image", depth="/depth", depth_lag=0.004):
@@ -88,21 +100,20 @@ def rgbd_messages(scenes, image="/rgb/image", depth="/depth", depth_lag=0.004):
 
 def write_messages(path, messages, storage="sqlite3"):
     """Each is a topic, a type of sensor_msgs, seconds and the serialised message."""
+    rosbag2 = rosbags("rosbag2")
     plugin, connections = rosbag2.StoragePlugin[storage.upper()], {}
     with rosbag2.Writer(path, version=8, storage_plugin=plugin) as writer:
         for topic, kind, seconds, data in messages:
             if topic not in connections:
                 name = f"sensor_msgs/msg/{kind}"
-                connections[topic] = writer.add_connection(topic, name, typestore=STORE)
+                connections[topic] = writer.add_connection(topic, name, typestore=store())
             writer.write(connections[topic], round(seconds * 1e9), data)
     return path
 
 
 def read_results(path, topic="/yolo/detections"):
     """Deserialised with the definitions that the bag itself carries."""
-    from rosbags.highlevel import AnyReader
-
-    with AnyReader([path]) as reader:
+    with rosbags("highlevel").AnyReader([path]) as reader:
         connections = [c for c in reader.connections if c.topic == topic]
         assert connections, f"{topic} is not among {list(reader.topics)}"
         return [reader.deserialize(data, c.msgtype) for c, _, data in reader.messages(connections)]

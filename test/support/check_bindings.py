@@ -69,7 +69,7 @@ def reachable(statements):
 
 
 def owner_of(node):
-    while isinstance(node, ast.Call | ast.Subscript):
+    while isinstance(node, (ast.Call, ast.Subscript)):
         node = node.func if isinstance(node, ast.Call) else node.value
     name = getattr(node, "id", None) or getattr(node, "attr", "")
     if isinstance(node, ast.Attribute) and name[0].isupper() and (outer := owner_of(node.value)):

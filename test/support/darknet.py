@@ -5,6 +5,8 @@ import re
 import cv2
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
+
 
 def sections(text):
     blocks = re.findall(r"^\[(\w+)\]([^\[]*)", re.sub(r"#.*", "", text), re.M)
@@ -21,7 +23,7 @@ def seeded_weights(text, seed=0):
     random, layers = np.random.default_rng(seed), sections(text)
     chunks, channels = [np.array([0, 2, 0, 0, 0], "<i4").tobytes()], []
     current = int(layers[0][1].get("channels", 3))
-    for (kind, options), following in zip(layers[1:], [*layers[2:], ("", {})], strict=True):
+    for (kind, options), following in zip_equal(layers[1:], [*layers[2:], ("", {})]):
         if kind == "convolutional":
             filters, size = int(options["filters"]), int(options["size"])
             fan_in = current // int(options.get("groups", 1)) * size * size

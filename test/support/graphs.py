@@ -70,7 +70,7 @@ def with_io(
         graph.node.insert(index, node)
     shape = [shape[k] for k in (0, 2, 3, 1)] if channels_last else shape
     old.CopyFrom(helper.make_tensor_value_info("picture", onnx_type(input_dtype), shape))
-    for output, dtype in zip(graph.output, output_dtypes, strict=False):
+    for output, dtype in zip(graph.output, output_dtypes):
         graph.node.append(
             helper.make_node("Cast", [output.name], [f"{output.name}_io"], to=onnx_type(dtype))
         )
@@ -86,7 +86,7 @@ def with_dynamic_batch(source, path):
     model = onnx.load(source)
     graph = model.graph
     tensors = {tensor.name: tensor for tensor in graph.initializer}
-    tensors |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+    tensors.update({n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"})
     for node in graph.node:
         if node.op_type == "Reshape" and node.input[1] in tensors:
             tensor = tensors[node.input[1]]

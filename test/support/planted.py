@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
+
 # cx, cy, width, height, score, class
 OBJECTS = [(160, 230, 80, 60, 0.9, 1), (420, 300, 100, 140, 0.7, 0), (426, 305, 96, 136, 0.5, 2)]
 SUPPRESSED = (170, 234, 80, 60, 0.6, 1)
@@ -79,7 +81,7 @@ def yolov8(**options):
 def final_rows(count=100):
     """x1, y1, x2, y2, score, class; zero-padded."""
     rows = np.zeros((count, 6), np.float32)
-    for row, (x, y, w, h, score, class_id) in zip(rows, OBJECTS, strict=False):
+    for row, (x, y, w, h, score, class_id) in zip(rows, OBJECTS):
         row[:] = x - w / 2, y - h / 2, x + w / 2, y + h / 2, score, class_id
     return rows
 
@@ -88,9 +90,7 @@ def yolox_raw():
     grid = cells()
     rows = np.full((len(grid), 5 + CLASSES), 0.001, np.float32)
     rows[:, :4] = np.random.default_rng(0).uniform(-0.6, 2.5, (len(grid), 4))
-    for (x, y, w, h, score, class_id), s in zip(
-        (*OBJECTS, SUPPRESSED), (8, 16, 32, 16), strict=True
-    ):
+    for (x, y, w, h, score, class_id), s in zip_equal((*OBJECTS, SUPPRESSED), (8, 16, 32, 16)):
         row = rows[(grid == (x // s, y // s, s)).all(1).argmax()]
         row[:5] = x / s % 1, y / s % 1, np.log(w / s), np.log(h / s), OBJECTNESS
         row[5 + class_id] = score / OBJECTNESS
@@ -100,8 +100,8 @@ def yolox_raw():
 def raw_heads(xy_scale, squared):
     """Logits, as [1, anchors, h, w, columns] for strides 8, 16 and 32."""
     heads = [np.full((1, 3, 640 // s, 640 // s, 5 + CLASSES), -7, np.float32) for s in (8, 16, 32)]
-    for (x, y, w, h, score, class_id), (level, anchor) in zip(
-        (*OBJECTS, SUPPRESSED), ((1, 1), (2, 0), (1, 2), (2, 1)), strict=True
+    for (x, y, w, h, score, class_id), (level, anchor) in zip_equal(
+        (*OBJECTS, SUPPRESSED), ((1, 1), (2, 0), (1, 2), (2, 1))
     ):
         s, size = 8 << level, np.array([w, h]) / V5_ANCHORS[level][2 * anchor : 2 * anchor + 2]
         row = heads[level][0, anchor, y // s, x // s]
@@ -117,7 +117,7 @@ def as_channels(head):
 
 def named(heads):
     """Coarsest first, under names that sort in yet another order."""
-    return dict(zip(("m", "z", "a"), heads[::-1], strict=True))
+    return dict(zip_equal(("m", "z", "a"), heads[::-1]))
 
 
 def plugin_outputs(names, class_dtype, unit=1, count_shape=(1, 1)):
@@ -130,14 +130,12 @@ def plugin_outputs(names, class_dtype, unit=1, count_shape=(1, 1)):
         rows[None, :, 4],
         rows[None, :, 5].astype(class_dtype),
     )
-    return dict(zip(names, values, strict=True))
+    return dict(zip_equal(names, values))
 
 
 def tensorrt_demos():
     rows = np.zeros((1000, 7), np.float32)
-    for row, (x, y, w, h, score, class_id) in zip(
-        rows[7::99], (*OBJECTS, SUPPRESSED), strict=False
-    ):
+    for row, (x, y, w, h, score, class_id) in zip(rows[7::99], (*OBJECTS, SUPPRESSED)):
         row[:] = (
             *np.array([x - w / 2, y - h / 2, w, h]) / 640,
             OBJECTNESS,

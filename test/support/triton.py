@@ -96,10 +96,8 @@ class Server:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         for _ in range(1200):
             assert self.process.poll() is None, log.read_text()[-3000:]
-            with (
-                suppress(OSError),
-                direct.open(f"http://127.0.0.1:{self.ports['http']}/v2/health/ready"),
-            ):
+            with suppress(OSError):
+                direct.open(f"http://127.0.0.1:{self.ports['http']}/v2/health/ready").close()
                 return self
             time.sleep(0.1)
         pytest.fail("Triton did not get ready")

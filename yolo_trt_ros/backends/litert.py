@@ -1,5 +1,7 @@
 """TFLite files through LiteRT, with an optional external delegate."""
 
+from __future__ import annotations
+
 import json
 import logging
 import time

@@ -1,5 +1,7 @@
 """What every back end offers."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Protocol
 

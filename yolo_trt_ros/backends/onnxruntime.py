@@ -1,5 +1,7 @@
 """ONNX Runtime on the CPU."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Mapping
@@ -8,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import without_prefix, without_suffix, zip_equal
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.metadata import trained_size
 from yolo_trt_ros.models.tensors import (
@@ -23,18 +26,20 @@ from yolo_trt_ros.system.extras import require
 log = logging.getLogger(__name__)
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 _LOG_FATAL_ONLY = 4
-# Its messages start with a source file and a C++ signature, which is longer than the cause.
-_SOURCE_PLACE = re.compile(r"/\S+\.(?:cc|h):\d+ [^()\n]*\([^()\n]*\)(?: const)? ?")
+# Its messages start with codes, a source file and a C++ signature, all longer than the cause.
+_SOURCE_PLACE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(?:cc|h):\d+ [^()\n]*\([^()\n]*\)(?: const)? ?"
+)
 
 
 def _spec(tensor: Any) -> TensorSpec:
-    dtype = tensor.type.removeprefix("tensor(").removesuffix(")")
+    dtype = without_suffix(without_prefix(tensor.type, "tensor("), ")")
     shape = tuple(size if isinstance(size, int) else -1 for size in tensor.shape)
     return TensorSpec(tensor.name, shape, tensor_dtype(tensor.name, _NUMPY_NAMES.get(dtype, dtype)))
 
 
 def _cause(error: Exception) -> str:
-    return one_line(_SOURCE_PLACE.sub("", str(error)), 450)
+    return one_line(_SOURCE_PLACE.sub("", str(error)))
 
 
 def open_session(graph: bytes | Path, threads: int = 0) -> Any:
@@ -79,4 +84,4 @@ class OnnxRuntimeNetwork:
                 f"the model does not run on the input {given} ({_cause(error)}); "
                 "`input_size` must be a multiple of its largest stride, usually 32"
             ) from error
-        return dict(zip(self.outputs, values, strict=True))
+        return dict(zip_equal(self.outputs, values))

@@ -1,5 +1,7 @@
 """A model that a Triton server runs, through its gRPC or its HTTP port."""
 
+from __future__ import annotations
+
 import logging
 import re
 import threading
@@ -9,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import FrameError, InputError, one_line, suggestion
 from yolo_trt_ros.models.metadata import literal, trained_size
 from yolo_trt_ros.models.tensors import (
@@ -85,7 +88,7 @@ def _specs(config: Mapping[str, Any], side: str) -> dict[str, TensorSpec]:
     batch = (-1,) if config.get("max_batch_size") else ()
     specs = {}
     for tensor in config.get(side, ()):
-        name, dtype = tensor["name"], tensor["data_type"].removeprefix("TYPE_")
+        name, dtype = tensor["name"], without_prefix(tensor["data_type"], "TYPE_")
         numpy_dtype = tensor_dtype(name, dtype.replace("FP", "FLOAT").lower())
         specs[name] = TensorSpec(name, (*batch, *map(int, tensor["dims"])), numpy_dtype)
     return specs

@@ -1,5 +1,7 @@
 """yolo_trt bench"""
 
+from __future__ import annotations
+
 import argparse
 import json
 from itertools import islice

@@ -1,5 +1,7 @@
 """yolo_trt build"""
 
+from __future__ import annotations
+
 import argparse
 from dataclasses import replace
 from pathlib import Path
@@ -56,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     if output:
         described = combined(source.description, engine.metadata)
         write_engine(
-            output, new_engine(engine.plan, engine.metadata | embed(described), engine.record)
+            output, new_engine(engine.plan, {**engine.metadata, **embed(described)}, engine.record)
         )
         print(f"wrote {output} and its record {output.name}.json; keep them together")
     return 0

@@ -1,5 +1,7 @@
 """Flags and helpers that several verbs share."""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,5 +1,7 @@
 """yolo_trt compare"""
 
+from __future__ import annotations
+
 import argparse
 
 from yolo_trt_ros.cli import common

@@ -1,5 +1,7 @@
 """yolo_trt detect"""
 
+from __future__ import annotations
+
 import argparse
 import json
 from collections import Counter

@@ -1,5 +1,7 @@
 """yolo_trt doctor. It imports nothing at the top that might be the broken part."""
 
+from __future__ import annotations
+
 import argparse
 import importlib
 import importlib.metadata
@@ -7,8 +9,8 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Callable
 from functools import partial
+from typing import Callable, Tuple
 
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.core.errors import InputError, one_line
@@ -18,7 +20,7 @@ from yolo_trt_ros.system.extras import require
 
 FIRST_L4T_OF_JETPACK_6 = 36
 ORIN = (8, 7)
-Check = tuple[str, str, bool, Callable[[], str]]  # name, what for, whether essential, the probe
+Check = Tuple[str, str, bool, Callable[[], str]]  # name, what for, whether essential, the probe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -143,7 +145,7 @@ def run(arguments: argparse.Namespace) -> int:
     has_gpu, lacking = has_nvidia_gpu(), []
     print(f"Python {platform.python_version()} on {platform.machine()} ({sys.executable})")
     print(
-        "Supported: Python 3.10 to 3.12, ROS 2 Humble and Jazzy, JetPack 6 and 7. JetPack 4 and "
+        "Supported: Python 3.8 to 3.12, ROS 2 Humble and Jazzy, JetPack 6 and 7. JetPack 4 and "
         "5 are not supported."
     )
     print(

@@ -1,5 +1,7 @@
 """yolo_trt eval"""
 
+from __future__ import annotations
+
 import argparse
 import json
 
@@ -34,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         f"{len(pictures)} of the {len(truth.image_ids)} annotated pictures, {detections} detections"
     )
     for name, (overall, at_half) in precisions.items():
-        figures |= {f"{name}_map": overall, f"{name}_map50": at_half}
+        figures.update({f"{name}_map": overall, f"{name}_map50": at_half})
         print(f"{name} mAP {overall:.4f}   {name} mAP50 {at_half:.4f}")
     if arguments.json:
         write_atomically(arguments.json, json.dumps(figures, indent=1).encode())

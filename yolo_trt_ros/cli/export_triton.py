@@ -1,5 +1,7 @@
 """yolo_trt export-triton"""
 
+from __future__ import annotations
+
 import argparse
 import re
 

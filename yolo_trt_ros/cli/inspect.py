@@ -1,5 +1,7 @@
 """yolo_trt inspect"""
 
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
 

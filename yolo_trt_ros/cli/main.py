@@ -1,5 +1,7 @@
 """Finds the verb, and turns failures into one line and an exit code."""
 
+from __future__ import annotations
+
 import argparse
 import importlib
 import io

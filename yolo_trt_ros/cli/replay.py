@@ -1,5 +1,7 @@
 """yolo_trt replay"""
 
+from __future__ import annotations
+
 import argparse
 import logging
 from typing import Any
@@ -72,14 +74,15 @@ def _from_file(arguments: argparse.Namespace, node: str) -> dict[str, Any]:
 
 
 def _with_flags(values: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = vars(arguments) | {
+    flags = {
+        **vars(arguments),
         "score_threshold": arguments.score,
         "iou_threshold": arguments.iou,
         "classes": None if arguments.classes is None else common.classes_of(arguments),
-        "class_thresholds": values["class_thresholds"] | common.class_thresholds_of(arguments),
-        "delegate_options": values["delegate_options"] | dict(arguments.delegate_option or ()),
+        "class_thresholds": {**values["class_thresholds"], **common.class_thresholds_of(arguments)},
+        "delegate_options": {**values["delegate_options"], **dict(arguments.delegate_option or ())},
     }
-    return values | {name: flags[name] for name in DEFAULTS if flags.get(name) is not None}
+    return {**values, **{name: flags[name] for name in DEFAULTS if flags.get(name) is not None}}
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,7 +1,10 @@
 """yolo_trt verify"""
 
+from __future__ import annotations
+
 import argparse
 import json
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -69,12 +72,13 @@ def _measure(arguments: argparse.Namespace) -> Agreement:
         arguments.reference_precision,
     )
     plain = {} if precision == "int8" else {"calibration": None, "dla_core": None}
-    with (
-        common.load_model(
-            arguments.reference, arguments, backend=backend, precision=precision, **plain
-        ) as reference,
-        common.load_model(arguments.candidate, arguments) as candidate,
-    ):
+    with ExitStack() as stack:
+        reference = stack.enter_context(
+            common.load_model(
+                arguments.reference, arguments, backend=backend, precision=precision, **plain
+            )
+        )
+        candidate = stack.enter_context(common.load_model(arguments.candidate, arguments))
         if arguments.reference == arguments.candidate and "tensorrt" not in (
             reference.backend,
             candidate.backend,

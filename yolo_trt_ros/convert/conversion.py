@@ -1,5 +1,7 @@
 """The graph that the builder builds: the user's model at the precision asked for."""
 
+from __future__ import annotations
+
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -102,7 +104,9 @@ class Converted:
 
         nodes = self.body.graph.node
         counts = Counter(precision(n.input[1]) for n in nodes if n.op_type in CONVOLUTIONS)
-        return {name: round(count / counts.total(), 3) for name, count in sorted(counts.items())}
+        return {
+            name: round(count / sum(counts.values()), 3) for name, count in sorted(counts.items())
+        }
 
 
 def _to_int8(

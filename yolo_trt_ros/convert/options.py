@@ -1,5 +1,7 @@
 """How an engine is to be built."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from yolo_trt_ros.core.errors import InputError

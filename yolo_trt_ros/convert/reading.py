@@ -1,5 +1,7 @@
 """The user's .onnx or Darknet file as an ONNX graph."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import onnx

@@ -1,5 +1,7 @@
 """The failures that users are told about. Each message is one line: the cause, then the fix."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
 

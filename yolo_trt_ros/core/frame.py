@@ -1,5 +1,7 @@
 """A view of pixels with their encoding and step."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 

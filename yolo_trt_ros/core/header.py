@@ -1,5 +1,7 @@
 """A message's std_msgs/Header."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 

@@ -1,5 +1,7 @@
 """What was found in one frame."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol

@@ -1,5 +1,7 @@
 """An ONNX graph becomes a TensorRT plan."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace

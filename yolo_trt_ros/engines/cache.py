@@ -1,5 +1,7 @@
 """Engines built on first use. A cache hit imports neither onnx nor onnxruntime."""
 
+from __future__ import annotations
+
 import fcntl
 import logging
 import time
@@ -11,6 +13,7 @@ from pathlib import Path
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.models.source import ModelSource
@@ -42,7 +45,7 @@ def _calibration_fingerprint(path: Path) -> list[object]:
     sizes = [file.stat().st_size for file in files]
     if sum(sizes) <= _HASHED_WHOLE_BYTES:
         return [digest(file.read_bytes()) for file in files]
-    return [(f.name, size, f.stat().st_mtime_ns) for f, size in zip(files, sizes, strict=True)]
+    return [(f.name, size, f.stat().st_mtime_ns) for f, size in zip_equal(files, sizes)]
 
 
 def cache_key(source: ModelSource, options: BuildOptions, platform: str) -> str:

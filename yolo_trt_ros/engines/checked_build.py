@@ -1,5 +1,7 @@
 """Convert, build and check one engine. This runs in a child process; see cache.py."""
 
+from __future__ import annotations
+
 import logging
 from dataclasses import asdict
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Do an engine's outputs plainly disagree with ONNX Runtime's?"""
 
+from __future__ import annotations
+
 import numpy as np
 
 from yolo_trt_ros.convert.precision.output_rows import Outputs, best_scores, box_sizes, every_row

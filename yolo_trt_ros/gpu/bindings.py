@@ -1,5 +1,7 @@
 """NVIDIA's Python bindings, under either of their names."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.util
 from typing import Any

@@ -1,5 +1,7 @@
 """Compiles the kernels with NVRTC, once for each model and GPU."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 

@@ -1,15 +1,21 @@
 """The GPU's primary context, through pycuda."""
 
+from __future__ import annotations
+
 import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.system.extras import require
 
-P = ParamSpec("P")
+if TYPE_CHECKING:
+    from typing_extensions import ParamSpec
+
+    P = ParamSpec("P")
 T = TypeVar("T")
 _STREAM_NON_BLOCKING = 1
 _opening = threading.Lock()
@@ -29,7 +35,7 @@ class Gpu:
         return self.driver.Stream(_STREAM_NON_BLOCKING)
 
 
-@functools.cache
+@cached
 def the_gpu() -> Gpu:
     driver = require("pycuda.driver", "the TensorRT back end")
     try:
@@ -44,7 +50,7 @@ def the_gpu() -> Gpu:
         ) from error
 
 
-@functools.cache
+@cached
 def _describe(driver: Any) -> Gpu:
     device, attribute = driver.Device(0), driver.device_attribute
     return Gpu(

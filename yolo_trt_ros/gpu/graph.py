@@ -1,5 +1,7 @@
 """CUDA graphs, which pycuda lacks."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Memory on the GPU, and host memory that it can reach. The context must be current."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from yolo_trt_ros.gpu.context import the_gpu

@@ -1,5 +1,7 @@
 """Pinned buffers that are lent out as arrays, so that frames and masks need no copy on the host."""
 
+from __future__ import annotations
+
 import atexit
 import threading
 import warnings

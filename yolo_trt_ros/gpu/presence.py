@@ -1,5 +1,7 @@
 """Whether this machine has an NVIDIA GPU, found out without TensorRT or pycuda."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 from pathlib import Path

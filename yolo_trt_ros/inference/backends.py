@@ -1,5 +1,7 @@
 """The table of back ends, and the choice among them."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 
 from yolo_trt_ros.backends.litert import LiteRtNetwork, open_with_delegate

@@ -1,5 +1,7 @@
 """The Detector: frames in, results out."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -68,7 +70,7 @@ class Detector:
         with self._lock:
             self._loaded.close()
 
-    def __enter__(self) -> "Detector":
+    def __enter__(self) -> Detector:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -1,5 +1,7 @@
 """A model that is ready for frames. The Detector, the node and the commands each hold one."""
 
+from __future__ import annotations
+
 import logging
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -55,7 +57,7 @@ class LoadedModel:
                 log.warning("%s", truncation_warning(outcome))
             yield outcome
 
-    def __enter__(self) -> "LoadedModel":
+    def __enter__(self) -> LoadedModel:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -4,6 +4,8 @@ A caller that finds the runner free drives it itself, so a lone frame pays for n
 callers meet, the inference thread takes over until nothing is left.
 """
 
+from __future__ import annotations
+
 import threading
 import time
 from collections import deque
@@ -14,6 +16,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.selection import Selection
@@ -218,7 +221,7 @@ class Scheduler:
             if self._waiting and self.runner.depth > 1 and not self._in_flight:
                 self._start_batch()
         finally:
-            for future, outcome in zip(batch.futures, finished.outcomes, strict=True):
+            for future, outcome in zip_equal(batch.futures, finished.outcomes):
                 future.finish(
                     Inference(outcome, future.context, batch.started, finished.stage_seconds)
                 )

@@ -1,5 +1,7 @@
 """The keyword arguments that the Detector, the commands and the node share."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path

@@ -1,5 +1,7 @@
 """What 3D needs from a serialised sensor_msgs/CameraInfo."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from yolo_trt_ros.io.cdr_reader import CdrReader

@@ -1,5 +1,7 @@
 """Reads a serialised ROS message field by field, without copying its arrays."""
 
+from __future__ import annotations
+
 import struct
 
 from yolo_trt_ros.core.errors import FrameError

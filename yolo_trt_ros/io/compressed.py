@@ -1,5 +1,7 @@
 """JPEG, PNG and other picture files' bytes."""
 
+from __future__ import annotations
+
 import io
 import warnings
 

@@ -1,7 +1,8 @@
 """The encodings that we do not read in place go through cv_bridge."""
 
+from __future__ import annotations
+
 import contextlib
-import functools
 import importlib.util
 import io
 import re
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import FrameError, one_line
 from yolo_trt_ros.core.frame import ENCODINGS, Frame, check_size, strided_rows
 from yolo_trt_ros.system.child import trouble_with
@@ -31,7 +33,7 @@ def _try_cv_bridge() -> None:
         )
 
 
-@functools.cache
+@cached
 def cv_bridge_problem() -> str:
     """Tried in a child, because one built for another numpy can crash instead of raising."""
     if importlib.util.find_spec("cv_bridge") is None:

@@ -1,5 +1,7 @@
 """Views the pixels inside a serialised sensor_msgs/Image, so that they are never copied."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Saves overlays under names that come from the pictures."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import cv2

@@ -1,5 +1,7 @@
 """What commands take as PICTURES: files, folders, videos and bags."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

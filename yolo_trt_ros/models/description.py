@@ -1,5 +1,7 @@
 """The model description: what the user or the exporter says about a model."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -63,7 +65,7 @@ class Description:
     def said(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
 
-    def over(self, weaker: "Description") -> "Description":
+    def over(self, weaker: Description) -> Description:
         return replace(weaker, **self.said())
 
 
@@ -78,13 +80,13 @@ def _choice(*choices: str) -> Callable[[Any], str]:
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, str | Path) or not str(value).strip():
+    if not isinstance(value, (str, Path)) or not str(value).strip():
         raise ValueError("give one word or path")
     return str(value).strip()
 
 
 def _boolean(value: Any) -> bool:
-    word = str(value).lower() if isinstance(value, str | int) else ""
+    word = str(value).lower() if isinstance(value, (str, int)) else ""
     if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise ValueError("use true or false")
     return word in ("true", "yes", "on", "1")
@@ -114,7 +116,7 @@ def _fraction(value: Any) -> float:
 
 
 def _several(value: Any, parse: Callable[[Any], Any], count: int | None = None) -> tuple[Any, ...]:
-    items = list(value) if isinstance(value, list | tuple) else [value] * (count or 1)
+    items = list(value) if isinstance(value, (list, tuple)) else [value] * (count or 1)
     if not items or len(items) != (count or len(items)):
         raise ValueError(f"give {count or 'some'} values")
     return tuple(map(parse, items))
@@ -132,7 +134,7 @@ def _size(value: Any) -> tuple[int, ...]:
 
 
 def _keypoints(value: Any) -> tuple[int, ...]:
-    shape = _several(value, _whole, 2) if isinstance(value, list | tuple) else (_whole(value), 3)
+    shape = _several(value, _whole, 2) if isinstance(value, (list, tuple)) else (_whole(value), 3)
     if shape[1] not in (2, 3):
         raise ValueError("use [count, 3] for x, y, score or [count, 2] for x, y")
     return shape

@@ -1,5 +1,7 @@
 """Choose the one layout that fits, or say which fit and what decides."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 from yolo_trt_ros.core.errors import InputError

@@ -4,6 +4,8 @@ The CPU stages and the CUDA kernels both read it. Offsets and steps count elemen
 image's part of a tensor.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from yolo_trt_ros.models.tasks import DETECT, Task
@@ -20,11 +22,11 @@ class Field:
     row_step: int
     column_step: int = 1
 
-    def column(self, index: int) -> "Field":
+    def column(self, index: int) -> Field:
         offset = self.offset + index * self.column_step
         return Field(self.tensor, offset, self.row_step, self.column_step)
 
-    def from_row(self, row: int) -> "Field":
+    def from_row(self, row: int) -> Field:
         offset = self.offset + row * self.row_step
         return Field(self.tensor, offset, self.row_step, self.column_step)
 

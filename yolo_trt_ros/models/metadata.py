@@ -1,5 +1,7 @@
 """What exporters write into a model file."""
 
+from __future__ import annotations
+
 import ast
 import json
 import logging
@@ -28,11 +30,9 @@ def literal(value: Any) -> Any:
 
 
 def trained_size(metadata: Mapping[str, Any]) -> tuple[int, int] | None:
-    match literal(metadata.get("imgsz")):
-        case [int(height), int(width)]:
-            return width, height
-        case _:
-            return None
+    size = literal(metadata.get("imgsz"))
+    is_size = isinstance(size, (list, tuple)) and [type(side) for side in size] == [int, int]
+    return (size[1], size[0]) if is_size else None
 
 
 def embed(description: Description) -> dict[str, str]:
@@ -55,7 +55,7 @@ def described_by(metadata: Mapping[str, Any]) -> Description:
     if "kpt_shape" in metadata:
         settings["keypoints"] = literal(metadata["kpt_shape"])
     names = literal(metadata.get("names"))
-    if isinstance(names, list | tuple | dict):
+    if isinstance(names, (list, tuple, dict)):
         settings["names"] = names
     elif names is not None:
         log.warning("the class names in the model's metadata are unreadable; set `labels`")

@@ -1,5 +1,7 @@
 """Everything that the stages need to know about a loaded model."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, fields, replace
 
 from yolo_trt_ros.models.description import Description

@@ -1,5 +1,7 @@
 """Class names, from a list, a mapping or a labels file."""
 
+from __future__ import annotations
+
 import re
 from pathlib import Path
 from typing import Any
@@ -13,17 +15,17 @@ COCO_NAMES = Path(__file__).with_name("coco.names")
 
 
 def class_names(value: Any, folder: Path) -> tuple[str, ...]:
-    if isinstance(value, str | Path):
+    if isinstance(value, (str, Path)):
         return read_labels(COCO_NAMES if value == "coco" else folder / Path(value).expanduser())
     if isinstance(value, dict):
         by_index = {str(key): name for key, name in value.items()}
         if set(by_index) != set(map(str, range(len(value)))):
             raise InputError(f"class names must be numbered 0 to {len(value) - 1} without gaps")
         value = [by_index[str(index)] for index in range(len(value))]
-    if not isinstance(value, list | tuple) or not 0 < len(value) <= MAX_CLASSES:
+    if not isinstance(value, (list, tuple)) or not 0 < len(value) <= MAX_CLASSES:
         raise InputError(f"give 1 to {MAX_CLASSES} class names, as a list or a labels file")
     for name in value:
-        if not isinstance(name, str | int) or not str(name).strip() or "\0" in str(name):
+        if not isinstance(name, (str, int)) or not str(name).strip() or "\0" in str(name):
             raise InputError(f"a class name must be text, not {type(name).__name__} or blank")
     return tuple(str(name).strip() for name in value)
 
@@ -32,7 +34,7 @@ def read_labels(path: Path) -> tuple[str, ...]:
     """One name a line, or the `names` of a data set's YAML file."""
     if path.suffix.lower() in (".yaml", ".yml"):
         names = read_yaml(path).get("names")
-        if not isinstance(names, list | dict):
+        if not isinstance(names, (list, dict)):
             raise InputError(f"{path} has no `names` list; add one, or use one name a line")
         return class_names(names, path.parent)
     lines = [line.strip() for line in re.split(r"\r\n?|\n", read_text(path).strip())]

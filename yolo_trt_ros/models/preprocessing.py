@@ -1,13 +1,16 @@
 """How a picture becomes a network's input, and where it lands there."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Tuple
 
 import numpy as np
 
 from yolo_trt_ros.models.tensors import TensorSpec
 
-Triple = tuple[float, float, float]
+Triple = Tuple[float, float, float]
 RESIZE_MODES = ("letterbox", "darknet_letterbox", "top_left", "stretch")
 
 

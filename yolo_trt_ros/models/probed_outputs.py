@@ -1,5 +1,7 @@
 """A model's outputs for a test picture, and the pieces that the layouts read them with."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -40,7 +42,7 @@ class Table:
     def columns(self) -> int:
         return self.values.shape[1]
 
-    def transposed(self) -> "Table":
+    def transposed(self) -> Table:
         first = self.first
         return Table(Field(first.tensor, 0, first.column_step, first.row_step), self.values.T)
 

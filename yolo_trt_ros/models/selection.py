@@ -1,5 +1,7 @@
 """Which detections are kept."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -23,7 +25,7 @@ class Selection:
     floors: np.ndarray
     iou_threshold: float
 
-    def with_weak_above(self, score: float) -> "Selection":
+    def with_weak_above(self, score: float) -> Selection:
         lowered = np.minimum(self.thresholds, np.float32(score))
         floors = np.where(self.thresholds == NEVER, self.thresholds, lowered)
         floors[-1] = self.thresholds[-1]  # a class without a name is a fault, not a hint

@@ -1,9 +1,12 @@
 """From what the user typed as MODEL to a file of a known kind."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.models.description import TRITON, Description, read_description
 from yolo_trt_ros.models.names import read_labels
@@ -95,7 +98,7 @@ def _local_file(name: str) -> Path:
 
 
 def _download(name: str) -> Path:
-    parts = name.removeprefix("hf://").split("/", 2)
+    parts = without_prefix(name, "hf://").split("/", 2)
     if len(parts) < 3 or not all(parts):
         raise InputError(f"{name} is incomplete; write hf://owner/repository/file")
     hub = require("huggingface_hub", "an hf:// model")

@@ -1,5 +1,7 @@
 """Named, typed tensors."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -56,7 +58,7 @@ class InputGeometry:
     channels_last: bool
 
     @classmethod
-    def of(cls, tensor: TensorSpec) -> "InputGeometry":
+    def of(cls, tensor: TensorSpec) -> InputGeometry:
         shape = tensor.shape
         if len(shape) == 4 and shape[1] in (1, 3):
             return cls(shape[0], shape[1], shape[2], shape[3], False)
@@ -75,7 +77,7 @@ class InputGeometry:
 
     def fixed(
         self, batch: int, asked: tuple[int, int] | None, usual: tuple[int, int] | None
-    ) -> "InputGeometry":
+    ) -> InputGeometry:
         """Fill in the dynamic dimensions. Sizes are (width, height); `asked` must be possible."""
         width, height = asked or usual or (DEFAULT_SIDE, DEFAULT_SIDE)
         if asked and (self.width not in (-1, width) or self.height not in (-1, height)):

@@ -1,5 +1,7 @@
 """Finds the topics that the node would subscribe to among a bag's."""
 
+from __future__ import annotations
+
 import posixpath
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """The latency of each stage on this machine."""
 
+from __future__ import annotations
+
 import time
 from collections import defaultdict
 from itertools import cycle, islice
@@ -7,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.inference.loaded_model import LoadedModel
@@ -48,10 +51,8 @@ def measure(loaded: LoadedModel, frames: list[Frame], count: int) -> dict[str, A
         "frames_per_second": rate,
         "stages_ms": {
             stage: dict(
-                zip(
-                    ("median", "p99"),
-                    np.percentile(values[WARM_UP_FRAMES:], (50, 99)).tolist(),
-                    strict=True,
+                zip_equal(
+                    ("median", "p99"), np.percentile(values[WARM_UP_FRAMES:], (50, 99)).tolist()
                 )
             )
             for stage, values in seconds.items()

@@ -1,5 +1,7 @@
 """Results in COCO's format, and their mAP through pycocotools."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 import json
@@ -9,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.system.extras import require
@@ -22,7 +25,7 @@ def result_entries(file_name: str, result: Result) -> list[dict[str, Any]]:
         return values.astype(float).round(digits).tolist()
 
     entries = []
-    for index, (label, box) in enumerate(zip(result.labels, result.boxes, strict=True)):
+    for index, (label, box) in enumerate(zip_equal(result.labels, result.boxes)):
         entry = {
             "file_name": file_name,
             "category_id": int(result.class_ids[index]),

@@ -1,14 +1,17 @@
 """Compares two result bags, frame by frame."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Tuple
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.reader import Bag
@@ -18,7 +21,7 @@ from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
 
 DETECTIONS = MESSAGE_TYPES["detections"]
 MAX_ANGLE_ERROR = 0.05
-FrameKey = tuple[int, int]  # the stamp, and how often it came before
+FrameKey = Tuple[int, int]  # the stamp, and how often it came before
 
 
 class Verdict(NamedTuple):
@@ -39,9 +42,10 @@ def _paired(
     bags: tuple[Bag, Bag], topic: str
 ) -> Iterator[tuple[FrameKey, bytes | None, bytes | None]]:
     """Only frames whose partner has not come yet are held."""
-    first, second = waiting = [dict[FrameKey, bytes](), dict[FrameKey, bytes]()]
+    waiting: list[dict[FrameKey, bytes]] = [{}, {}]
+    first, second = waiting
     for arrivals in zip_longest(*(_keyed(bag, topic) for bag in bags)):
-        for held, arrival in zip(waiting, arrivals, strict=True):
+        for held, arrival in zip_equal(waiting, arrivals):
             if arrival:
                 key, held[key] = arrival
                 if key in first and key in second:
@@ -80,7 +84,7 @@ class BagComparison:
     def verdicts(self) -> Iterator[Verdict]:
         bags = (self.reference, self.candidate)
         topics = [{t for t, kind in bag.types.items() if kind == DETECTIONS} for bag in bags]
-        for bag, found in zip(bags, topics, strict=True):
+        for bag, found in zip_equal(bags, topics):
             if not any(bag.counts[topic] for topic in found):
                 raise InputError(
                     f"{bag.path} holds no detections; give a bag that `yolo_trt replay` wrote"

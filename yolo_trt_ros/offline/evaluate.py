@@ -1,5 +1,7 @@
 """A model's COCO mAP on annotated pictures."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """A comparison as JUnit XML: one suite for each topic, one case for each frame."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import groupby
 from xml.etree import ElementTree

@@ -1,5 +1,7 @@
 """Are two lists of detections the same, within tolerances?"""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import NamedTuple
 

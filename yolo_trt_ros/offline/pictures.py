@@ -1,5 +1,7 @@
 """Runs a model over pictures, of which some may not load."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterable, Iterator
 

@@ -1,5 +1,7 @@
 """Runs a bag through each camera's pipeline, and writes the node's messages to another."""
 
+from __future__ import annotations
+
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.inference.loaded_model import LoadedModel
@@ -117,7 +120,7 @@ class Replay:
         self._tally = Tally()
         self._cameras = [_ReplayedCamera(camera, masks, self._tally) for camera in cameras]
         self._readers_for_3d: dict[str, list[Callable[[bytes], None]]] = {}
-        for (_, values), camera in zip(cameras, self._cameras, strict=True):
+        for (_, values), camera in zip_equal(cameras, self._cameras):
             if depth := camera.pipeline.depth:
                 reader_of = self._readers_for_3d.setdefault
                 reader_of(values["depth_topic"], []).append(depth.add_depth)

@@ -1,5 +1,7 @@
 """One model of a Triton model repository: the graph or plan, its configuration and its labels."""
 
+from __future__ import annotations
+
 import json
 import re
 import tempfile

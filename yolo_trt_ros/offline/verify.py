@@ -1,5 +1,7 @@
 """How far two models agree on the same pictures."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any

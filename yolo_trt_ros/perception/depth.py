@@ -1,5 +1,7 @@
 """3D boxes, in the camera's optical frame, from the depth under each detection."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 

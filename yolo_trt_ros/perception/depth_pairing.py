@@ -1,5 +1,7 @@
 """Pairs results with depth images, whichever comes first, and publishes 3D boxes."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Mapping
 from typing import Any

@@ -1,5 +1,7 @@
 """Where a camera's pipeline sends what it makes: the node's publishers, or a bag."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Protocol
 

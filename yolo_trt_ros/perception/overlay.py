@@ -1,12 +1,16 @@
 """Draws a Result on its frame."""
 
+from __future__ import annotations
+
 import colorsys
 import functools
 from collections.abc import Sequence
+from typing import Tuple
 
 import cv2
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.runners.cpu.masks import pixel_bounds
@@ -20,7 +24,7 @@ _BODY = (
     (0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8), (8, 10),
     (5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16),
 )  # fmt: skip
-Colour = tuple[int, ...]
+Colour = Tuple[int, ...]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -35,7 +39,7 @@ def draw_overlay(frame: Frame, result: Result, track_ids: Sequence[str] = ()) ->
     canvas = cv2.cvtColor(frame.bgr(), cv2.COLOR_BGR2RGB)
     line = max(1, round(max(canvas.shape) / 500))
     ids = list(track_ids) or [""] * len(result)
-    colours = [colour_of(int(id_ or k)) for id_, k in zip(ids, result.class_ids, strict=True)]
+    colours = [colour_of(int(id_ or k)) for id_, k in zip_equal(ids, result.class_ids)]
     if result.instance_mask is not None and colours:
         _tint_masks(canvas, result.instance_mask, result.boxes, colours)
     for index in reversed(range(len(result))):

@@ -4,6 +4,8 @@ The node and `replay` are shells around it. They pass its requests to the schedu
 what comes of them, in order and on one thread.
 """
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping
 from functools import partial

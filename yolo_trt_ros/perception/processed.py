@@ -1,5 +1,7 @@
 """One frame's detections, as they are published."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple
 

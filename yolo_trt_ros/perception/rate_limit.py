@@ -1,5 +1,7 @@
 """`max_rate`: which frames pass."""
 
+from __future__ import annotations
+
 
 class RateLimit:
     def __init__(self, max_rate: float) -> None:

@@ -4,10 +4,13 @@ Tracks are matched to confident detections first. Those left over may then take 
 which keeps a partly hidden object alive.
 """
 
+from __future__ import annotations
+
 import itertools
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 from yolo_trt_ros.system.extras import require
 
@@ -107,7 +110,7 @@ class Tracker:
             overlap = pairwise_iou(np.array([track.box for track in tracks]), boxes[free])
             same_class = np.array([[track.class_id] for track in tracks]) == class_ids[free]
             overlap[~same_class | (overlap < min_iou)] = 0
-            for track, column in zip(*self._assign(overlap, maximize=True), strict=True):
+            for track, column in zip_equal(*self._assign(overlap, maximize=True)):
                 if overlap[track, column]:
                     owners[free[column]] = tracks[track]
                     tracks[track].correct(boxes[free[column]])

@@ -1,5 +1,7 @@
 """One camera of the node: its subscriptions, wired through its thread to its publishers."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -8,6 +10,7 @@ from typing import Any
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
+from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.perception.parameters.values import camera_info_topic
 from yolo_trt_ros.perception.pipeline import Pipeline
@@ -37,7 +40,7 @@ class Camera:
         named = {k: resolved(node, v) for k, v in for_3d.items() if values["depth_topic"]}
         self._pipeline = Pipeline({**values, **named}, self._publishers, backlog)
         self.thread = thread = CameraThread(self._pipeline, self.inbox, self.statistics)
-        base, transport = self.topic.removesuffix(_COMPRESSED), values["transport"]
+        base, transport = without_suffix(self.topic, _COMPRESSED), values["transport"]
         self._transport = "compressed" if base != self.topic and transport == "auto" else transport
         subscribe, depth = partial(FollowingSubscription, node), INPUT_DEPTH + backlog
         on_raw = partial(thread.deliver_image, False)

@@ -1,5 +1,7 @@
 """Runs one camera's pipeline, so that its decoding, tracking and 3D delay no other camera."""
 
+from __future__ import annotations
+
 import threading
 import time
 from collections import deque
@@ -175,7 +177,7 @@ class CameraThread:
                 inference = future.result()
                 sent, arrived = self._pipeline.publish(inference).time, inference.context.origin
                 seconds = {"queue": inference.started - arrived, **inference.stage_seconds}
-                seconds |= {"total": sent - arrived, "masks and 3D": time.monotonic() - sent}
+                seconds.update({"total": sent - arrived, "masks and 3D": time.monotonic() - sent})
                 self._statistics.count("processed", seconds)
         with self._changed:
             self._batches.popleft()

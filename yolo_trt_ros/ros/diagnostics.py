@@ -1,5 +1,7 @@
 """/diagnostics: one status for the model, and one for each camera."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections import Counter
@@ -75,11 +77,13 @@ class Diagnostics:
         values = {"topic": camera.topic, **facts}
         values["input rate (Hz)"] = f"{recent['received'] / seconds:.1f}"
         values["output rate (Hz)"] = f"{recent['processed'] / seconds:.1f}"
-        values |= {event: str(counts[event]) for event in _COUNTS}
-        values |= {
-            f"latency {stage} (ms)": f"{1000 * median(times):.3f}"
-            for stage, times in stages.items()
-        }
+        values.update({event: str(counts[event]) for event in _COUNTS})
+        values.update(
+            {
+                f"latency {stage} (ms)": f"{1000 * median(times):.3f}"
+                for stage, times in stages.items()
+            }
+        )
         warnings = [
             faults[event]
             for event in ("bad", WITHOUT_3D, TRUNCATED)

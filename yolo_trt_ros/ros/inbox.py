@@ -1,5 +1,7 @@
 """What has come for one camera, and waits for its thread."""
 
+from __future__ import annotations
+
 import logging
 from collections import deque
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """The detector_node executable."""
 
+from __future__ import annotations
+
 import logging
 import os
 import signal

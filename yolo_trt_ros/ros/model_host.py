@@ -1,5 +1,7 @@
 """The model in use, and the one being loaded to replace it."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections.abc import Mapping, Sequence

@@ -1,5 +1,7 @@
 """Loads a model in the background, where a build of minutes holds nothing up."""
 
+from __future__ import annotations
+
 import threading
 import time
 from collections.abc import Mapping

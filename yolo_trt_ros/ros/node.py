@@ -1,5 +1,7 @@
 """The lifecycle node."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -110,7 +112,7 @@ class DetectorNode(LifecycleNode):
     def _on_parameters(self, changes: Sequence[Parameter]) -> SetParametersResult:
         try:
             changed = self._settings.parse_changes(changes)
-            values = self._values | changed
+            values = {**self._values, **changed}
             if changed.keys() - set(RELOADING):
                 self.host.reselect(values)
         except InputError as error:

@@ -1,5 +1,7 @@
 """Draws and publishes overlays on a thread of its own, so that they never delay detections."""
 
+from __future__ import annotations
+
 import logging
 import threading
 from collections.abc import Callable

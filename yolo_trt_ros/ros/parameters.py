@@ -1,5 +1,7 @@
 """Declares the table's parameters on a node, and parses their changes."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +10,7 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.perception.parameters.table import (
     START,
@@ -26,7 +29,10 @@ def given_parameters(node: Node) -> dict[str, Any]:
     """rclpy has no public way to see the values for parameters that are not declared yet."""
     given = {name: p.value for name, p in node._parameter_overrides.items() if p.value is not None}
     launched = {name: given.pop(name) for name in list(given) if name.startswith(LAUNCH_PREFIX)}
-    return given | {name.removeprefix(LAUNCH_PREFIX): v for name, v in launched.items() if v != ""}
+    return {
+        **given,
+        **{without_prefix(name, LAUNCH_PREFIX): v for name, v in launched.items() if v != ""},
+    }
 
 
 def _descriptor(spec: Spec) -> ParameterDescriptor:
@@ -35,7 +41,7 @@ def _descriptor(spec: Spec) -> ParameterDescriptor:
         additional_constraints=spec.constraint,
         read_only=spec.changes == START,
         # So that 1 serves for 1.0, and classes may be names or indices.
-        dynamic_typing=isinstance(spec.default, float | list | dict) or spec.name == "input_size",
+        dynamic_typing=isinstance(spec.default, (float, list, dict)) or spec.name == "input_size",
     )
     if spec.limits and isinstance(spec.default, float):
         low, high = map(float, spec.limits)

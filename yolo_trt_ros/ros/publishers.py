@@ -1,5 +1,7 @@
 """One camera's publishers: the node's end of its pipeline."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any

@@ -1,5 +1,7 @@
 """What happened to one camera's frames."""
 
+from __future__ import annotations
+
 import logging
 import threading
 import time

@@ -1,12 +1,14 @@
 """Work out what a network's tensors mean, by running it once on a test picture."""
 
-import functools
+from __future__ import annotations
+
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import identify
@@ -21,7 +23,7 @@ from yolo_trt_ros.sample.scene import moving_scene
 UNNAMED_CLASSES = 254
 
 
-@functools.cache
+@cached
 def probe_frame() -> Frame:
     """Shapes on the left; on the right, texture at several scales, to excite every filter."""
     picture, random = moving_scene(1.0).picture, np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """The survivors of NMS become a Result, alike on the CPU and the GPU."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np

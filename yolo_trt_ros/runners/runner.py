@@ -1,8 +1,10 @@
 """What the CPU stages and the CUDA stages have in common."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Union
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.selection import Selection
 
-Outcome = Result | FrameError
+Outcome = Union[Result, FrameError]
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Generated pictures whose boxes, masks, identities and depths are known exactly."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 

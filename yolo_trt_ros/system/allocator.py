@@ -1,5 +1,7 @@
 """Tunes malloc for a process that frees and allocates megabytes for every frame."""
 
+from __future__ import annotations
+
 import ctypes
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8

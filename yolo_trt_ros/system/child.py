@@ -1,5 +1,7 @@
 """Run a function in a child process, where it can crash or be cancelled without harm."""
 
+from __future__ import annotations
+
 import logging
 import logging.handlers
 import os
@@ -110,7 +112,7 @@ def serve(descriptor: int) -> None:
     except Exception as error:
         summary = f"{type(error).__name__}: {one_line(error)}"
         # These are the machine's state, and leave the parent sound.
-        is_bug = not isinstance(error, OSError | MemoryError | DeviceError)
+        is_bug = not isinstance(error, (OSError, MemoryError, DeviceError))
         answer = pickle.dumps(
             ("bug", (summary, traceback.format_exc())) if is_bug else ("error", summary)
         )

@@ -1,5 +1,7 @@
 """How many threads are worth starting."""
 
+from __future__ import annotations
+
 import os
 
 

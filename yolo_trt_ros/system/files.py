@@ -1,5 +1,7 @@
 """Reading users' small files and writing ours."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 import os

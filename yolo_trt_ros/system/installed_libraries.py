@@ -3,6 +3,8 @@
 `ros2 launch` starts the system's Python, whoever built the workspace and however.
 """
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,7 @@
 """Progress travels as log records, so it crosses to the parent process with the rest of the log."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,6 +1,8 @@
 """The libraries that the package needs. setup.py and the installer read this list too."""
 
 # These abort on import where some cores are offline, as in an AGX Orin's default power mode.
+from __future__ import annotations
+
 _ABORTING_ON_ARM = ",".join(f"!=1.{minor}.*" for minor in range(19, 27))
 REQUIRED = [
     "numpy>=1.21",
@@ -12,11 +14,13 @@ REQUIRED = [
     "pyyaml>=5.4",
     "tqdm",
 ]
+EXTRAS_FROM_PYTHON_3_10 = ("bags", "litert")
+_FROM_3_10 = 'python_version >= "3.10"'
 _FEATURES = {
-    "bags": ["mcap>=1.1", "rosbags>=0.11", "zstandard"],
+    "bags": [f"{name}; {_FROM_3_10}" for name in ("mcap>=1.1", "rosbags>=0.11", "zstandard")],
     "coco": ["pycocotools"],
     "hub": ["huggingface_hub"],
-    "litert": ["ai-edge-litert"],
+    "litert": [f"ai-edge-litert; {_FROM_3_10}"],
     "tracking": ["scipy"],
     "triton": ["tritonclient[grpc,http]"],
 }

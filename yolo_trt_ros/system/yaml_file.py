@@ -1,5 +1,7 @@
 """Users' YAML files."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 

@@ -24,6 +24,8 @@ SCRIPT = Path(__file__).parents[2] / "support/check_bindings.py"
     ],
 )
 def test_every_name_and_call_exists(tmp_path, requirement, strongly_typed):
+    if sys.version_info < (3, 9):
+        pytest.skip("the check needs ast.unparse")
     if "8.6" in requirement and sys.version_info >= (3, 12):
         pytest.skip("TensorRT 8.6 has no bindings for Python 3.12")
     folder, major = side_installed(requirement), requirement.partition("==")[2].split(".")[0]

@@ -13,6 +13,7 @@ from support.reference import agreement, detect_photos
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.log import tensorrt_logger
 from yolo_trt_ros.backends.tensorrt.versions import has_plugin, import_tensorrt, is_rtx
+from yolo_trt_ros.core.compat import zip_equal
 
 PICTURE = np.zeros((720, 1280, 3), np.uint8)
 
@@ -40,7 +41,7 @@ def plugin_model(path, plugin, names, unit=1, **attributes):
         )[:, :, None]
     planted_model(path, {"boxes": boxes, "scores": rows[..., 4:]})
     types = (TensorProto.INT32, TensorProto.FLOAT, TensorProto.FLOAT, TensorProto.INT32)
-    outputs = zip(names, types, ([1, 1], [1, 100, 4], [1, 100], [1, 100]), strict=True)
+    outputs = zip_equal(names, types, ([1, 1], [1, 100, 4], [1, 100], [1, 100]))
     return with_tail(
         path,
         [helper.make_node(plugin, ["boxes", "scores"], names, domain="TRT", **attributes)],
@@ -146,7 +147,9 @@ def test_yolov7s_nms_is_cut_off_for_the_engine_and_keeps_its_iou(
         "most": [100],
         "two": 2,
     }
-    constants |= {"far": np.float32(1000), "iou": np.float32([0.6]), "least": np.float32([0.25])}
+    constants.update(
+        {"far": np.float32(1000), "iou": np.float32([0.6]), "least": np.float32([0.25])}
+    )
     constants["to_corners"] = np.float32(
         [[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]
     )

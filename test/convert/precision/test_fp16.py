@@ -12,6 +12,7 @@ from support.reference import agreement, detect_photos, expected_results
 from support.rescaled import rescaled
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.probe import probe_frame
@@ -193,7 +194,7 @@ def test_the_engine_check_sees_faults_even_if_the_picture_holds_nothing_known(
     rows, masks = onnxruntime.InferenceSession(str(path)).run(None, {"images": images})
     rows[:, 4:84] *= 0.05
     found, expected = (
-        dict(zip(model.outputs, pair, strict=True)) for pair in (damage(rows, masks), (rows, masks))
+        dict(zip_equal(model.outputs, pair)) for pair in (damage(rows, masks), (rows, masks))
     )
     verdict = disagreement(model, found, expected)
     assert problem in verdict and bool(verdict) == bool(problem)

@@ -8,6 +8,7 @@ import pytest
 from support.graphs import with_dynamic_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.gpu.memory import PinnedBuffer
 from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers
 from yolo_trt_ros.runners.cuda.runner import MAX_PINNED_FRAME_BYTES
@@ -36,7 +37,7 @@ def received(detector, scene, padding=0):
 
 
 def assert_finds(scenes, results):
-    for scene, result in zip(scenes, results, strict=True):
+    for scene, result in zip_equal(scenes, results):
         assert_finds_scene(scene, result.class_ids, result.boxes, result.masks)
 
 

@@ -13,6 +13,7 @@ from support import planted
 from support.graphs import engine_as_is, planted_model
 from support.scenes import in_every_encoding
 from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 
@@ -88,8 +89,8 @@ def test_decode_nms_and_masks_agree_on_random_outputs(tmp_path, dtype, either_me
         for w, h in ((1280, 720), (333, 517), (1242, 375), (31, 17), (1, 1), (640, 640))
     ]
     on_gpu = Detector(engine_as_is(graph), score_threshold=0.1).detect(pictures)
-    for found, expected in zip(
-        on_gpu, Detector(graph, "onnxruntime", score_threshold=0.1).detect(pictures), strict=True
+    for found, expected in zip_equal(
+        on_gpu, Detector(graph, "onnxruntime", score_threshold=0.1).detect(pictures)
     ):
         assert len(found) == 300 and found.truncated
         np.testing.assert_array_equal(found.scores, expected.scores)

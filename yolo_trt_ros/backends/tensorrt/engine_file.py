@@ -1,5 +1,7 @@
 """An engine on disk: the plan, an Ultralytics header before it, or our record beside it."""
 
+from __future__ import annotations
+
 import json
 import logging
 from dataclasses import dataclass

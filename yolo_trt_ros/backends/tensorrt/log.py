@@ -1,13 +1,15 @@
 """TensorRT's one logger, its plugins, and its load errors in plain words."""
 
+from __future__ import annotations
+
 import ctypes
-import functools
 import logging
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import InputError, one_line
 
 log = logging.getLogger(__name__)
@@ -22,7 +24,7 @@ _CAUSES = (
 recent_errors: deque[str] = deque(maxlen=8)
 
 
-@functools.cache
+@cached
 def tensorrt_logger() -> Any:
     trt = import_tensorrt()
     base: Any = trt.ILogger

@@ -1,5 +1,7 @@
 """A TensorRT engine, with its buffers and its dedicated stream."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +17,7 @@ from yolo_trt_ros.backends.tensorrt.versions import (
     new_contexts,
     shares_profiles,
 )
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.gpu.memory import DeviceBuffer, Memory
@@ -141,7 +144,7 @@ class TensorRtNetwork:
             compiled = read_cached(path)
             self._unsaved_kernels = None if compiled else path
         contexts, self._kernels = new_contexts(trt, engine, len(shapes), compiled)
-        for shape, context in zip(shapes, contexts, strict=True):
+        for shape, context in zip_equal(shapes, contexts):
             for name, tensor in fixed_inputs(declared, shape).items():
                 if context is None or not context.set_input_shape(name, tensor.shape):
                     raise EngineLoadError(explain_load_failure())

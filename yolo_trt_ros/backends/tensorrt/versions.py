@@ -1,11 +1,13 @@
 """Everything that differs between TensorRT 8.6, 10, 11 and TensorRT-RTX."""
 
-import functools
+from __future__ import annotations
+
 import importlib
 import importlib.util
 from collections.abc import Callable, Collection
 from typing import Any
 
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import InputError, one_line
 
 OLDEST = (8, 6)
@@ -19,7 +21,7 @@ HOW_TO_GET_DLA_COMPILER = (
 )
 
 
-@functools.cache
+@cached
 def import_tensorrt() -> Any:
     """Classic TensorRT, as on Jetsons, or else TensorRT-RTX."""
     try:

@@ -1,5 +1,7 @@
 """Darknet's .cfg format. Sections repeat, so it is no INI file."""
 
+from __future__ import annotations
+
 import math
 import re
 from dataclasses import dataclass, field

@@ -3,6 +3,8 @@
 Tensors are named as tensorrt_demos names them, so that its calibration caches apply.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -95,27 +97,24 @@ class DarknetGraph:
         return name
 
     def _activate(self, section: Section, name: str, source: str, default: str) -> str:
-        match section.text("activation", default):
-            case "linear":
-                return source
-            case "leaky":
-                return self._add("LeakyRelu", [source], f"{name}_lrelu", alpha=0.1)
-            case "relu":
-                return self._add("Relu", [source], f"{name}_relu")
-            case "logistic":
-                return self._add("Sigmoid", [source], f"{name}_lgx")
-            case "swish" | "silu":
-                gate = self._add("Sigmoid", [source], f"{name}_sigmoid")
-                return self._add("Mul", [source, gate], f"{name}_swish")
-            case "mish":
-                soft = self._add("Softplus", [source], f"{name}_softplus")
-                gate = self._add("Tanh", [soft], f"{name}_tanh")
-                return self._add("Mul", [source, gate], f"{name}_mish")
-            case other:
-                known = "linear, leaky, relu, logistic, swish, mish"
-                raise section.error(
-                    f"activation {other} is not supported; use {known}", "activation"
-                )
+        activation = section.text("activation", default)
+        if activation == "linear":
+            return source
+        if activation == "leaky":
+            return self._add("LeakyRelu", [source], f"{name}_lrelu", alpha=0.1)
+        if activation == "relu":
+            return self._add("Relu", [source], f"{name}_relu")
+        if activation == "logistic":
+            return self._add("Sigmoid", [source], f"{name}_lgx")
+        if activation in ("swish", "silu"):
+            gate = self._add("Sigmoid", [source], f"{name}_sigmoid")
+            return self._add("Mul", [source, gate], f"{name}_swish")
+        if activation == "mish":
+            soft = self._add("Softplus", [source], f"{name}_softplus")
+            gate = self._add("Tanh", [soft], f"{name}_tanh")
+            return self._add("Mul", [source, gate], f"{name}_mish")
+        known = "linear, leaky, relu, logistic, swish, mish"
+        raise section.error(f"activation {activation} is not supported; use {known}", "activation")
 
     @staticmethod
     def _strides(section: Section) -> list[int]:

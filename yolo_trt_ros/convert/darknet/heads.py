@@ -1,5 +1,7 @@
 """What a cfg's [yolo] sections say about decoding."""
 
+from __future__ import annotations
+
 from yolo_trt_ros.convert.darknet.cfg import Section
 from yolo_trt_ros.models.description import Description
 

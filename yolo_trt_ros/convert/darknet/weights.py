@@ -1,5 +1,7 @@
 """Darknet's .weights format: a short header, then each convolution's float32 values."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,5 +1,7 @@
 """Small questions about, and edits of, an ONNX graph."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 

@@ -4,6 +4,8 @@ stead.
 Its data-dependent shapes keep an engine out of a CUDA graph, and TensorRT-RTX cannot build them.
 """
 
+from __future__ import annotations
+
 import logging
 from dataclasses import replace
 

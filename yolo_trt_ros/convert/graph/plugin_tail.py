@@ -1,5 +1,7 @@
 """Graphs that end in a TensorRT plugin, which ONNX Runtime cannot run."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import onnx

@@ -1,5 +1,7 @@
 """TensorRT's calibration caches: a header line, then `tensor: float32 scale in hex`."""
 
+from __future__ import annotations
+
 import math
 import re
 import struct
@@ -23,7 +25,7 @@ class CalibrationCache:
     ends_in_newline: bool = True
 
     @classmethod
-    def of_scales(cls, scales: dict[str, float]) -> "CalibrationCache":
+    def of_scales(cls, scales: dict[str, float]) -> CalibrationCache:
         return cls(USUAL_HEADER, tuple((n, struct.pack(">f", s).hex()) for n, s in scales.items()))
 
     @property

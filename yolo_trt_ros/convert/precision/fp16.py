@@ -1,6 +1,8 @@
 """Rewrites an FP32 graph so that chosen nodes compute in FP16. Inputs and outputs keep their
 types."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Finds the weights and activations that FP16 cannot hold, and the layers that must stay FP32."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -9,6 +11,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper
 from yolo_trt_ros.backends.onnxruntime import open_session
 from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, copied, replace_all, weights_of
 from yolo_trt_ros.convert.precision.fp16 import data_inputs, half_candidates
+from yolo_trt_ros.core.compat import zip_equal
 
 HALF_MAX = 65504.0
 # Other pictures excite a layer more than ours do.
@@ -107,7 +110,7 @@ def audit_activations(model: ModelProto, inputs: Iterable[np.ndarray]) -> Iterat
     tensors = [name for n in half_candidates(model) if n.name not in tail for name in n.output]
     if not tensors:
         return
-    for name, peak in zip(tensors, _activation_peaks(model, tensors, inputs), strict=True):
+    for name, peak in zip_equal(tensors, _activation_peaks(model, tensors, inputs)):
         if peak > ACTIVATION_LIMIT:
             verb = "overflows" if peak > HALF_MAX else "nearly overflows"
             problem = f"{verb} FP16 (reaches {peak:.3g})"

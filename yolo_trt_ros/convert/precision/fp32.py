@@ -1,5 +1,7 @@
 """Any graph as a plain FP32 graph: the form that every precision starts from."""
 
+from __future__ import annotations
+
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 

@@ -1,6 +1,8 @@
 """INT8 as Q/DQ nodes, placed as TensorRT wants them. ONNX Runtime's quantiser does the work;
 this file decides which layers of a YOLO can bear it."""
 
+from __future__ import annotations
+
 import logging
 import tempfile
 from collections.abc import Collection, Iterable
@@ -24,6 +26,7 @@ from yolo_trt_ros.convert.graph.editing import (
 )
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
 from yolo_trt_ros.convert.precision.fp32 import name_nodes
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.system import progress
 
@@ -91,7 +94,7 @@ def calibrate(model: ModelProto, inputs: Iterable[np.ndarray], count: int) -> di
     largest = {name: np.zeros(1, np.float32) for name in names}
     for index, images in enumerate(inputs):
         activations = session.run(names, {model.graph.input[0].name: images})
-        for name, values in zip(names, activations, strict=True):
+        for name, values in zip_equal(names, activations):
             beyond = int(count * values.size * (1 - PERCENTILE / 100)) + 1
             magnitudes, so_far = abs(values.ravel()), largest[name]
             floor = so_far[0] if len(so_far) == beyond else 0

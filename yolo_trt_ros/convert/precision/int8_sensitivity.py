@@ -1,6 +1,7 @@
 """Measures which layers INT8 harms most, and leaves just enough of them in float."""
 
-import bisect
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Sequence
 
@@ -10,6 +11,7 @@ from onnx import ModelProto
 from yolo_trt_ros.backends.onnxruntime import open_session
 from yolo_trt_ros.convert.precision.int8 import quantised_layers, restricted_to
 from yolo_trt_ros.convert.precision.output_rows import Outputs, best_scores, box_sizes, every_row
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.system import progress
@@ -48,17 +50,15 @@ def _error_meter(
     def run(layers: Sequence[str], batches: Sequence[np.ndarray]) -> list[Outputs]:
         session = open_session(restricted_to(quantised, set(layers)).SerializeToString())
         feeds = ({quantised.graph.input[0].name: images} for images in batches)
-        return [dict(zip(names, session.run(None, feed), strict=True)) for feed in feeds]
+        return [dict(zip_equal(names, session.run(None, feed))) for feed in feeds]
 
     # The pictures with the most in them come first.
-    pairs = sorted(
-        zip(inputs, run((), inputs), strict=True), key=lambda p: -_loss(model, p[1], p[1])[1]
-    )
+    pairs = sorted(zip_equal(inputs, run((), inputs)), key=lambda p: -_loss(model, p[1], p[1])[1])
 
     def error(layers: Sequence[str], pictures: int) -> float:
         found = run(layers, [images for images, _ in pairs[:pictures]])
         try:
-            losses = [_loss(model, ours, pair[1]) for ours, pair in zip(found, pairs, strict=False)]
+            losses = [_loss(model, ours, pair[1]) for ours, pair in zip(found, pairs)]
         except FrameError:
             return np.inf
         lost, total = np.sum(losses, 0)
@@ -91,7 +91,12 @@ def spare_sensitive_layers(
     def is_enough(count: int) -> bool:
         return error(without_worst(count), JUDGING_PICTURES) <= ERROR_BUDGET
 
-    spared = bisect.bisect_left(range(len(ranked)), True, lo=1, key=is_enough)
+    spared, surely_enough = 1, len(ranked)
+    while spared < surely_enough:
+        if is_enough(middle := (spared + surely_enough) // 2):
+            surely_enough = middle
+        else:
+            spared = middle + 1
     kept = set(without_worst(spared))
     names = ", ".join(layer for layer in layers if layer not in kept)
     log.warning("left in float, because INT8 harms them most: %s", names)

@@ -1,11 +1,15 @@
 """Two runs' outputs as rows that can be compared, whatever their scores."""
 
+from __future__ import annotations
+
+from typing import Dict
+
 import numpy as np
 
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode
 
-Outputs = dict[str, np.ndarray]
+Outputs = Dict[str, np.ndarray]
 
 
 def every_row(model: Model, outputs: Outputs) -> Candidates:

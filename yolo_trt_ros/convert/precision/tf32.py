@@ -1,5 +1,7 @@
 """TensorRT-RTX always multiplies FP32 as TF32, and cuts the 13 spare bits off without rounding."""
 
+from __future__ import annotations
+
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 

@@ -1,13 +1,15 @@
 """The message definitions that a bag needs: ROS 2's own, and the field lists of vision_msgs 4."""
 
-import functools
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.system.extras import require
 
 
-@functools.cache
+@cached
 def typestore() -> Any:
     typesys = require("rosbags.typesys", "reading or writing a bag")
     store, types = typesys.get_typestore(typesys.Stores.ROS2_HUMBLE), {}

@@ -1,5 +1,7 @@
 """Runs a reader a few items ahead on another thread, so that reading overlaps inference."""
 
+from __future__ import annotations
+
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing

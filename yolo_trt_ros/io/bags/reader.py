@@ -1,5 +1,7 @@
 """Reads a rosbag2 through `rosbags`, file by file, so that a damaged one still gives the rest."""
 
+from __future__ import annotations
+
 import logging
 import re
 import tempfile

@@ -1,5 +1,7 @@
 """Reads a storage file from its start until the damage, without the index at its end."""
 
+from __future__ import annotations
+
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress

@@ -1,5 +1,7 @@
 """Writes a result bag, which appears only once it is whole."""
 
+from __future__ import annotations
+
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,5 +1,7 @@
 """Boxes and class scores in two tensors: what an NMS plugin takes in."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Field, Head, Layout

@@ -1,5 +1,7 @@
 """YOLOv10, YOLO26 and nms=True exports: final rows of x1, y1, x2, y2, score, class, extras."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Head, Layout

@@ -1,5 +1,7 @@
 """EfficientNMS and BatchedNMS: a count, corners, scores and classes, under any names."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

@@ -3,11 +3,14 @@
 YOLOv5's arithmetic is Darknet's with new_coords=1 and scale_x_y=2.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Field, Grid, Head, Layout
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores
 from yolo_trt_ros.models.tasks import DETECT, SEGMENT
@@ -69,7 +72,7 @@ def _reading(probed: ProbedOutputs, maps: list[_FeatureMap], name: str) -> Itera
         question = _WHICH_ANCHORS.format(count=len(maps))
         counts = [len(m.values) if m.order == "anc" else USUAL_ANCHORS for m in maps]
         anchors = tuple((1.0, 1.0) * count for count in counts)
-    widths = {m.channels / (len(sizes) // 2) for m, sizes in zip(maps, anchors, strict=True)}
+    widths = {m.channels / (len(sizes) // 2) for m, sizes in zip_equal(maps, anchors)}
     columns = widths.pop()
     if widths or columns % 1 or columns < 6:
         return
@@ -87,10 +90,10 @@ def _reading(probed: ProbedOutputs, maps: list[_FeatureMap], name: str) -> Itera
     if classes < 1 or task not in (DETECT, SEGMENT):
         return
     heads = []
-    for index, (feature_map, sizes) in enumerate(zip(maps, anchors, strict=True)):
+    for index, (feature_map, sizes) in enumerate(zip_equal(maps, anchors)):
         width, height = feature_map.width, feature_map.height
         stride = (probed.geometry.width / width, probed.geometry.height / height)
-        for anchor, size in enumerate(zip(sizes[::2], sizes[1::2], strict=True)):
+        for anchor, size in enumerate(zip_equal(sizes[::2], sizes[1::2])):
             first = feature_map.rows_of_anchor(anchor, int(columns))
             head = Head(
                 width * height,

@@ -1,5 +1,7 @@
 """The yolo_layer plugin of tensorrt_demos: a flat list of x, y, w, h, objectness, class, score."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Field, Head, Layout

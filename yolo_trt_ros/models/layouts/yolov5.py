@@ -1,5 +1,7 @@
 """YOLOv5, and YOLOv7 with --grid: rows of cx, cy, w, h, objectness, classes, coefficients."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Head, Layout

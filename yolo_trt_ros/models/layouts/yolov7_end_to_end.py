@@ -1,5 +1,7 @@
 """YOLOv7 with --end2end --max-wh: a varying number of rows of image, corners, class, score."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Head, Layout

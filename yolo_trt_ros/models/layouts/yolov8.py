@@ -1,5 +1,7 @@
 """YOLOv8, 9, 11, 12 and 26: for each cell cx, cy, w, h, classes, extras. No objectness."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

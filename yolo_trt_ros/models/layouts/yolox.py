@@ -1,7 +1,10 @@
 """YOLOX: for each cell a box, objectness and classes. The box is relative unless decoded."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Field, Grid, Head, Layout
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table, are_scores
 
@@ -35,7 +38,7 @@ def _readings(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
     if strides is None:
         return
     heads, start = [], 0
-    for stride, (width, height) in zip(strides, probed.grid_sizes(strides), strict=True):
+    for stride, (width, height) in zip_equal(strides, probed.grid_sizes(strides)):
         grid = Grid(width, (stride, stride), (stride, stride))
         heads.append(head(width * height, table.first.from_row(start), grid))
         start += width * height

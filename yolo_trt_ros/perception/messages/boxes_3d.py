@@ -1,5 +1,7 @@
 """vision_msgs/Detection3DArray, and the same boxes as a visualization_msgs/MarkerArray."""
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Little-endian CDR. Writing it directly is some twenty times as fast as building messages."""
 
+from __future__ import annotations
+
 import struct
 
 from yolo_trt_ros.core.header import Header

@@ -1,11 +1,14 @@
 """vision_msgs/Detection2DArray and LabelInfo, and keypoints as a PointCloud2."""
 
+from __future__ import annotations
+
 import functools
 import struct
 from collections.abc import Sequence
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.perception.messages.cdr import Message, header_bytes, string
@@ -45,7 +48,7 @@ def detection_array(
     message.words(len(boxes))
     parts: list[bytes | bytearray] = [message]
     offset, pack = len(own_header) + 4, _HYPOTHESIS_AND_BOX.pack
-    rows = zip(boxes, result.scores.tolist(), class_ids, track_ids, strict=True)
+    rows = zip_equal(boxes, result.scores.tolist(), class_ids, track_ids)
     for (x, y, width, height, theta), score, class_id, track_id in rows:
         before, after = (
             _before_score(class_id, (offset + len(own_header)) % 8),

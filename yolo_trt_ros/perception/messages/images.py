@@ -1,5 +1,7 @@
 """sensor_msgs/Image and CompressedImage."""
 
+from __future__ import annotations
+
 import cv2
 import numpy as np
 

@@ -1,5 +1,7 @@
 """A camera's data topics: their types, and how each of the 2D ones is written."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import cv2

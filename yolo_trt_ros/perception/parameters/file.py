@@ -1,5 +1,7 @@
 """Reads a ROS 2 parameter file as the node would, with no ROS installed."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path

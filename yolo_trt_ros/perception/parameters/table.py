@@ -1,6 +1,8 @@
 """The one table of parameters. It gives the declarations, the validation, config/default.yaml and
 the manual's table (tools/write_parameter_files.py)."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -44,7 +46,7 @@ class Spec:
             raise InputError(f"parameter {self.name} is {str(value)[:80]!r}; {error}") from None
 
     def _scalar(self, value: Any) -> Any:
-        if not isinstance(value, str | int | float):
+        if not isinstance(value, (str, int, float)):
             raise ValueError("give one value, not a list")
         text = str(value).strip()
         if isinstance(self.default, bool):
@@ -68,7 +70,7 @@ class Spec:
 def _words(value: Any, separator: str) -> list[str]:
     if isinstance(value, str):
         value = [word.strip(" '\"") for word in value.strip().strip("[]").split(separator)]
-    items = [value] if isinstance(value, int | float) else list(value)
+    items = [value] if isinstance(value, (int, float)) else list(value)
     if any(isinstance(item, bool) for item in items):
         raise ValueError("put names such as on, off, yes and no in quotes")
     return [str(item).strip() for item in items if str(item).strip()]

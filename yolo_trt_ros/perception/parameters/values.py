@@ -1,11 +1,14 @@
 """What a user gave, checked against the table, and turned into what the model needs."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.selection import Selection, select
@@ -41,7 +44,7 @@ class CheckedParameters:
         if isinstance(spec.default, dict):
             # A YAML mapping arrives as one parameter for each key.
             nested = [name for name in self._given if name.startswith(f"{spec.name}.")]
-            value = value | {name.partition(".")[2]: self._given.pop(name) for name in nested}
+            value = {**value, **{name.partition(".")[2]: self._given.pop(name) for name in nested}}
         self.specs[spec.name], self.values[spec.name] = spec, value
 
     def _take_cameras(self, names: list[str]) -> None:
@@ -72,7 +75,7 @@ def of_camera(values: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 
 def camera_info_topic(values: Mapping[str, Any], image_topic: str) -> str:
-    beside = posixpath.dirname(image_topic.removesuffix("/compressed"))
+    beside = posixpath.dirname(without_suffix(image_topic, "/compressed"))
     return values["camera_info_topic"] or posixpath.join(beside, "camera_info")
 
 

@@ -1,5 +1,7 @@
 """Starts the node, plays camera to it, and saves the overlays that come back."""
 
+from __future__ import annotations
+
 import argparse
 import signal
 import subprocess
@@ -38,7 +40,7 @@ def _scene() -> Iterator[Picture]:
 
 
 class Demo(Node):
-    def __init__(self, detector: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, detector: subprocess.Popen[bytes]) -> None:
         super().__init__("demo_camera")
         self._detector = detector
         self._camera = self.create_publisher(Image, "image", 1)

@@ -1,5 +1,7 @@
 """Starts `ros2 bag play --clock` once the node is subscribed, so that no frame is missed."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import os

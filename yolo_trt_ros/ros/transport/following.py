@@ -1,5 +1,7 @@
 """A subscription whose QoS follows its publishers'."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,5 +1,7 @@
 """Publishers and subscriptions with our QoS, and the standard overrides."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.util
 from collections.abc import Callable
@@ -10,6 +12,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
+from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.ros.parameters import given_parameters
 
@@ -33,7 +36,7 @@ def _overriding(node: Node, topic: str, entity: str) -> QoSOverridingOptions:
     """Only the policies that the user set, since declaring the others would freeze our choice."""
     prefix = f"qos_overrides.{resolved(node, topic)}.{entity}."
     names = [
-        name.removeprefix(prefix) for name in given_parameters(node) if name.startswith(prefix)
+        without_prefix(name, prefix) for name in given_parameters(node) if name.startswith(prefix)
     ]
     for name in names:
         if name not in _POLICIES:

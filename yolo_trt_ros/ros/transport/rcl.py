@@ -5,9 +5,10 @@ rclpy holds the GIL through all the middleware's copies, which stalls the model'
 in Humble and Jazzy.
 """
 
+from __future__ import annotations
+
 import ctypes
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from rclpy.impl.implementation_singleton import rclpy_implementation

@@ -1,6 +1,8 @@
 """A thread that waits for one subscription's images. rclpy's executor would gather all of the
 node's services and timers anew, twice, for every frame."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
 from typing import Any

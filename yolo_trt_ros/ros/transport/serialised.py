@@ -4,16 +4,18 @@ Those calls (rcl.py, receiver.py) lean on C structs and on rclpy's private parts
 only where we have checked both. Elsewhere plain rclpy does the same, with more copies.
 """
 
-import functools
+from __future__ import annotations
+
 import importlib.metadata
 import logging
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from rclpy.node import Node
+
+from yolo_trt_ros.core.compat import cached
 
 log = logging.getLogger(__name__)
 NewMemory = Callable[[int], np.ndarray]
@@ -22,7 +24,7 @@ CHECKED_DISTRIBUTIONS = {"3": "humble", "7": "jazzy"}  # by rclpy's major versio
 DIRECT_FROM_BYTES = 1 << 16
 
 
-@functools.cache
+@cached
 def rcl_is_checked() -> bool:
     distribution = os.environ.get("ROS_DISTRO")
     if not distribution:  # as where rclpy comes from wheels

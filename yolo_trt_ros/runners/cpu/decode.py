@@ -1,9 +1,12 @@
 """Output tensors become candidates, as the layout says."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import non_finite_output
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Head
 from yolo_trt_ros.models.model import Model
@@ -62,7 +65,7 @@ def decode(model: Model, outputs: ImageOutputs, floors: np.ndarray) -> Candidate
     """Every row whose best class scores above that class's floor."""
     with np.errstate(over="ignore", invalid="ignore"):
         parts = [_decode_head(model, outputs, head, floors) for head in model.layout.heads]
-    return Candidates(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    return Candidates(*(np.concatenate(arrays) for arrays in zip_equal(*parts)))
 
 
 def _decode_head(

@@ -1,5 +1,7 @@
 """A frame becomes one image of the input tensor."""
 
+from __future__ import annotations
+
 import cv2
 import numpy as np
 
@@ -19,7 +21,7 @@ def letterbox(
         picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
     resized = cv2.resize(picture, (at.width, at.height), interpolation=cv2.INTER_LINEAR)
     pads = cv2.mean(picture) if preprocessing.pad == "mean" else (preprocessing.pad,) * 3
-    planes = list(zip(cv2.split(resized), map(float, pads), strict=False))
+    planes = list(zip(cv2.split(resized), map(float, pads)))
     planes = planes[::-1] if preprocessing.color == "rgb" else planes
     divisors, biases = preprocessing.affine(tensor)
     rows, columns = slice(at.top, at.top + at.height), slice(at.left, at.left + at.width)

@@ -1,13 +1,17 @@
 """Mask logits on the prototype grid become masks in the source image."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Tuple
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.preprocessing import CellAxis, Placement
 
-Axes = tuple[CellAxis, CellAxis]
+Axes = Tuple[CellAxis, CellAxis]
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ def logit_patches(
     return [
         # einsum, because BLAS would wake threads that fight the network's.
         Patch(np.einsum("k,kyx->yx", weights, prototypes[:, y0 : y1 + 2, x0 : x1 + 2]), x0, y0)
-        for weights, (x0, x1), (y0, y1) in zip(coefficients, columns, rows, strict=True)
+        for weights, (x0, x1), (y0, y1) in zip_equal(coefficients, columns, rows)
     ]
 
 

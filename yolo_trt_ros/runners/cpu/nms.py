@@ -1,5 +1,7 @@
 """Non-maximum suppression. Rows come best first; each function yields the rows that survive."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The CPU stages around a network."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Sequence
 from itertools import islice
@@ -33,7 +35,7 @@ class CpuRunner:
     def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Finished:
         model = self._model
         started = time.perf_counter()
-        for frame, image in zip(frames, self._input, strict=False):
+        for frame, image in zip(frames, self._input):
             letterbox(frame, model.preprocessing, model.input, image)
         prepared = time.perf_counter()
         try:

@@ -1,5 +1,7 @@
 """The masks of a frame that the GPU processed."""
 
+from __future__ import annotations
+
 import threading
 from typing import Any
 

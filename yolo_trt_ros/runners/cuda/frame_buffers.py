@@ -1,5 +1,7 @@
 """One image's way through the GPU: its pixels in, its records and label image out."""
 
+from __future__ import annotations
+
 import weakref
 from typing import Any
 

@@ -1,7 +1,10 @@
 """The struct through which the kernels learn everything that varies. One list gives both sides."""
 
+from __future__ import annotations
+
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.frame import ENCODINGS, Frame
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
@@ -64,7 +67,7 @@ def describe_frame(job: np.void, model: Model, frame: Frame, selection: Selectio
     job["order"] = (*encoding.order, 0, 0, 0)[:3]
     job["left"], job["top"], job["gain_x"], job["gain_y"] = at.left, at.top, at.gain_x, at.gain_y
     job["placed_width"], job["placed_height"] = at.width, at.height
-    for name, axis in zip(("cells_x", "cells_y"), model.cell_axes(at), strict=True):
+    for name, axis in zip_equal(("cells_x", "cells_y"), model.cell_axes(at)):
         job[name] = (axis.gain, axis.offset, axis.low, axis.high)
     job["iou_threshold"] = model.iou_threshold(selection.iou_threshold)
     job["lowest_floor"] = selection.floors.min()

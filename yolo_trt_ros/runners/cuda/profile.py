@@ -1,9 +1,12 @@
 """The GPU's time for each stage, measured with events."""
 
+from __future__ import annotations
+
 import statistics
 from collections.abc import Callable
 from functools import partial
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.gpu.graph import capture
@@ -38,11 +41,11 @@ def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -
         # Work ahead of the first event lets the host queue everything before the clock starts.
         steps["engine"]()
         events[0].record(stream)
-        for step, event in zip(steps.values(), events[1:], strict=True):
+        for step, event in zip_equal(steps.values(), events[1:]):
             step()
             event.record(stream)
         stream.synchronize()
-        for name, start, end in zip(steps, events, events[1:], strict=False):
+        for name, start, end in zip(steps, events, events[1:]):
             times[name].append(end.time_since(start))
     slot.frame_buffers[0].release()
     if graph:

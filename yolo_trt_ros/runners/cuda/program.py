@@ -1,9 +1,12 @@
 """The kernels' source for one model: its layout and dtypes become compile-time constants."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Grid, Head
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.runners.cuda.job import RECORD_EXTRAS, job_declaration, record_floats
@@ -112,9 +115,7 @@ def program_source(model: Model, max_detections: int) -> str:
         job_declaration(model),
         _lookup("float", "input_divisor", [_literal(float(divisor)) for divisor in divisors]),
         _lookup("float", "input_bias", [_literal(float(bias)) for bias in biases]),
-        _lookup(
-            "Head", "head_at", [_head(model, h, s) for h, s in zip(heads, starts, strict=True)]
-        ),
+        _lookup("Head", "head_at", [_head(model, h, s) for h, s in zip_equal(heads, starts)]),
         "__device__ constexpr Field prototypes() { return "
         f"{_field(model, prototypes.values if prototypes else None)}; }}",
         "__device__ __forceinline__ float load(const Job& job, int tensor, int index) {\n"

@@ -1,5 +1,7 @@
 """Frames through the kernels and the engine: one graph launch and one synchronisation."""
 
+from __future__ import annotations
+
 import functools
 import logging
 import os
@@ -14,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.core.frame import Frame, plain_memory
 from yolo_trt_ros.gpu.context import in_context, the_gpu
@@ -107,7 +110,7 @@ class CudaRunner:
         upload = self._upload_stream if overlap else stream
         used = slot.frame_buffers[: len(frames)]
         unpinned = []
-        for buffers, frame in zip(used, frames, strict=True):
+        for buffers, frame in zip_equal(used, frames):
             pinned_at = self._frame_pool.device_address(frame.rows)
             buffers.prepare(frame, selection, masks, pinned_at)
             if pinned_at:

@@ -1,10 +1,13 @@
 """The buffers of one submission. Several slots let one frame's copies overlap another's engine."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.graph import Graph
@@ -37,7 +40,7 @@ class Slot:
             FrameBuffers(model, max_detections, job, memory, label_pool, mapped)
             for job in self._jobs
         ]
-        for job, scratch in zip(self._jobs, stages.scratch, strict=True):
+        for job, scratch in zip_equal(self._jobs, stages.scratch):
             for name, address in scratch.items():
                 job[name] = address
         self._point_at_tensors()

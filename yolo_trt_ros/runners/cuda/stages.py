@@ -1,5 +1,7 @@
 """Launches the kernels, and owns the working memory that all slots share."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
