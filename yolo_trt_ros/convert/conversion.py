@@ -19,6 +19,11 @@ from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.convert.precision import int8
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
+from yolo_trt_ros.convert.precision.foreign_int8 import (
+    refuse_integer_operators,
+    symmetric_scales,
+    tensorrt_takes,
+)
 from yolo_trt_ros.convert.precision.fp16 import HALF_SUFFIX, to_fp16
 from yolo_trt_ros.convert.precision.fp16_audit import Finding, audit_activations, audit_weights
 from yolo_trt_ros.convert.precision.fp32 import is_quantised, to_fp32
@@ -46,7 +51,12 @@ class FloatGraph:
         original, said = read_graph(source), source.description
         self.was_quantised = is_quantised(original)
         body, tail = split_at_plugin(original)
-        self.body = without_graph_nms(to_fp32(body, keep_quantisation), said.input_size)
+        plain = to_fp32(body, keep_quantisation)
+        # Where the file's own Q/DQ cannot stay, its ranges stand in for a calibration.
+        self.own_scales: dict[str, float] | None = None
+        if keep_quantisation and not tensorrt_takes(plain.graph):
+            self.own_scales, plain = symmetric_scales(plain.graph), to_fp32(plain)
+        self.body = without_graph_nms(plain, said.input_size)
         self.tail = tail
         self.network = OnnxRuntimeNetwork(self.body.SerializeToString(), said.input_size)
         self.image = only_input(self.network.inputs)
@@ -128,6 +138,7 @@ def convert(source: ModelSource, options: BuildOptions) -> Converted:
     has_cache = calibration is not None and looks_like_cache(calibration)
     as_quantised = options.precision == "int8" and calibration is None
     graph = FloatGraph(source, keep_quantisation=as_quantised)
+    refuse_integer_operators(graph.body.graph)
     if as_quantised and not graph.was_quantised:
         raise InputError(
             "int8 needs calibration data; set `calibration` (--calibration) to a folder of "
@@ -147,6 +158,12 @@ def convert(source: ModelSource, options: BuildOptions) -> Converted:
         body = to_fp16(body, kept)
     elif options.precision == "int8" and calibration:
         body = _to_int8(graph, frames, calibration if has_cache else None, kept)
+    elif graph.own_scales is not None:
+        log.warning(
+            "TensorRT takes only symmetric int8, so the model's Q/DQ nodes are made anew from its "
+            "own ranges; `calibration` usually gives a better result"
+        )
+        body = int8.quantise(body, graph.own_scales, next(graph.inputs(frames)), kept)
     geometry = InputGeometry.of(graph.image)
     add_metadata(body, {"imgsz": str([geometry.height, geometry.width])})
     return Converted(graph, body, frozenset(kept))

@@ -6,10 +6,10 @@ import struct
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
 from support.bags import write_bag
 from support.darknet import resized_cfg, seeded_weights
+from support.int8 import quantisers
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.convert.precision.calibration_cache import read_cache
@@ -18,23 +18,6 @@ from yolo_trt_ros.sample.scene import moving_scene
 
 SCENE = moving_scene(0.4)
 CACHES = ["tao-yolov4", "yolov3-tiny-int8-416", "yolov4-int8-608", "yolov4-tiny-int8-416"]
-
-
-def quantisers(path):
-    """For each rounded activation, its scale. Checks the form that TensorRT needs on the way."""
-    onnx.checker.check_model(model := onnx.load(path), full_check=True)
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    nodes = [node for node in model.graph.node if node.op_type == "QuantizeLinear"]
-    assert all(
-        constants[n.input[2]].dtype == np.int8 and not constants[n.input[2]].any() for n in nodes
-    )
-    assert all((constants[n.input[1]] > 0).all() for n in nodes)
-    assert all(
-        constants[n.input[1]].size == len(constants[n.input[0]])
-        for n in nodes
-        if n.input[0] in constants
-    )
-    return {n.input[0]: constants[n.input[1]].item() for n in nodes if n.input[0] not in constants}
 
 
 def convert_int8(cli, model, calibration, output, *flags):

@@ -12,6 +12,10 @@ from yolo_trt_ros.convert.graph.editing import (
     subgraphs,
     weights_of,
 )
+from yolo_trt_ros.convert.precision.foreign_int8 import real_range
+
+# Their results have either sign, so a range from 0 after one stands for an activation.
+_BEFORE_ACTIVATIONS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "BatchNormalization")
 
 
 def is_quantised(model: ModelProto) -> bool:
@@ -25,7 +29,7 @@ def to_fp32(model: ModelProto, keep_quantisation: bool = False) -> ModelProto:
     _widen(graph)
     _lift_constants(graph)
     if not keep_quantisation:
-        _drop_quantisation(graph)
+        _drop_quantisation(graph, next(o.version for o in model.opset_import if not o.domain))
     _bypass_float_casts(graph)
     keep_outputs(graph, graph.output)
     name_nodes(graph)
@@ -77,13 +81,32 @@ def _lift_constants(graph: GraphProto) -> None:
     replace_all(graph.node, (node for node in graph.node if not is_liftable(node)))
 
 
-def _drop_quantisation(graph: GraphProto) -> None:
+def _restore_activation(
+    graph: GraphProto, node: NodeProto, source: str, highest: float, opset: int
+) -> None:
+    """ONNX Runtime's quantiser removes a ReLU or ReLU6, and lets a range from 0 do its work."""
+    restored = helper.make_node("Relu", [source], node.output, node.name)
+    if abs(highest - 6) < 1e-3 and opset >= 11:
+        restored.op_type = "Clip"
+        for name, limit in (("low", 0), ("high", 6)):
+            restored.input.append(f"{node.output[0]}/{name}")
+            value = np.array(limit, np.float32)
+            graph.initializer.append(numpy_helper.from_array(value, restored.input[-1]))
+    node.CopyFrom(restored)
+
+
+def _drop_quantisation(graph: GraphProto, opset: int) -> None:
     weights = weights_of(graph)
     quantised = {n.output[0]: n.input[0] for n in graph.node if n.op_type == "QuantizeLinear"}
+    makers = {name: node.op_type for node in graph.node for name in node.output}
     for node in graph.node:
         if node.op_type != "DequantizeLinear":
             continue
         source = quantised.get(node.input[0])
+        held = real_range(node, weights)
+        if source and held and held[0] == 0 and makers.get(source) in _BEFORE_ACTIVATIONS:
+            _restore_activation(graph, node, source, held[1], opset)
+            continue
         if source is None and all(name in weights for name in node.input):
             stored, scale, zero = (*(weights[name] for name in node.input), np.zeros(()))[:3]
             axis = next((a.i for a in node.attribute if a.name == "axis"), 1)
