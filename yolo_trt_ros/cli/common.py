@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -23,6 +24,7 @@ MODEL_HELP = (
     ".onnx, .engine, .tflite, Darknet .cfg, hf://owner/repo/file, triton://HOST:PORT/NAME or a "
     "YAML description"
 )
+CLOCK_SECONDS = 1.0
 PICTURES_HELP = "picture files, folders, videos or bags"
 
 
@@ -130,10 +132,20 @@ def progress_bar() -> Iterator[None]:
             bars[task] = tqdm(desc=task, total=1.0, bar_format=layout, leave=False, mininterval=0.5)
         bars[task].update(min(share, 1.0) - bars[task].n)
 
+    def keep_the_clock_running() -> None:
+        """Classic TensorRT's builder says nothing for minutes."""
+        while not ended.wait(CLOCK_SECONDS):
+            for bar in list(bars.values())[-1:]:
+                bar.refresh()
+
+    ended, clock = threading.Event(), threading.Thread(target=keep_the_clock_running, daemon=True)
+    clock.start()
     try:
         with progress.shown_by(show):
             yield
     finally:
+        ended.set()
+        clock.join()
         for bar in bars.values():
             bar.close()
 
