@@ -94,7 +94,7 @@ def check_plan(
         expected = reference.network.run({image: images})
         if reference.model is None:
             found = {name: values[: len(images)] for name, values in found.items()}
-        problem = disagreement(reference.model, found, expected)
+        problem = disagreement(reference.model, found, expected, options.precision == "int8")
     finally:
         network.close()
     message = (

@@ -12,7 +12,11 @@ from support.darknet import resized_cfg, seeded_weights
 from support.int8 import quantisers
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
+from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.convert.precision.calibration_cache import read_cache
+from yolo_trt_ros.engines.self_check import disagreement
+from yolo_trt_ros.runners.cpu.letterbox import input_tensor
+from yolo_trt_ros.runners.probe import probe_frame
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -203,6 +207,18 @@ def test_int8_keeps_the_box_map_within_two_points(cli, data, tmp_path, assert_bu
     )
     assert quantised >= plain - 0.02
     assert_builds(graph, "int8")
+    if "seg" in name:  # here, since the graph takes a minute to make
+        assert_the_engine_check_passes_it_and_sees_wrong_masks(source, graph)
+
+
+def assert_the_engine_check_passes_it_and_sees_wrong_masks(source, graph):
+    model = Detector(source, "onnxruntime")._loaded.model
+    feed = {"images": input_tensor(probe_frame(), model.preprocessing, model.input)}
+    expected, found = (OnnxRuntimeNetwork(path.read_bytes()).run(feed) for path in (source, graph))
+    assert "'output1' is off" in disagreement(model, found, expected)
+    assert disagreement(model, found, expected, is_int8=True) == ""
+    mirrored = {**found, "output1": found["output1"][..., ::-1].copy()}
+    assert "masks overlap by only" in disagreement(model, mirrored, expected, is_int8=True)
 
 
 @pytest.mark.gpu
