@@ -110,6 +110,15 @@ def test_arm_gets_no_onnx_runtime_that_aborts_with_cores_offline(machine, allowe
     assert list(ours.specifier.filter(offered)) == allowed
 
 
+@pytest.mark.parametrize(("python", "takes_the_newest"), [("3.10", False), ("3.12", True)])
+def test_jetpack_6_gets_an_onnx_that_its_onnx_runtime_can_quantise_with(python, takes_the_newest):
+    board = {"platform_machine": "aarch64", "python_version": python}
+    needs = [n for n in map(Requirement, installer.declared_requirements([])) if n.name == "onnx"]
+    applying = [need for need in needs if not need.marker or need.marker.evaluate(board)]
+    assert all("1.17.0" in need.specifier for need in applying)
+    assert all("1.23.2" in need.specifier for need in applying) == takes_the_newest
+
+
 def test_the_installer_names_what_a_slim_toolkit_lacks(tmp_path):
     everything = ["cuda-nvcc", "libcurand-dev", "cuda-nvrtc"]
     assert installer.missing_from_toolkit(tmp_path, is_jetson=True, has_pycuda=False) == everything

@@ -7,6 +7,8 @@ _ABORTING_ON_ARM = ",".join(f"!=1.{minor}.*" for minor in range(19, 27))
 REQUIRED = [
     "numpy>=1.21",
     "onnx>=1.15",
+    # These Pythons are left with ONNX Runtime 1.18, whose quantiser needs an onnx of its time.
+    'onnx<1.18; platform_machine == "aarch64" and python_version < "3.11"',
     'onnxruntime>=1.18; platform_machine != "aarch64"',
     f'onnxruntime>=1.18,{_ABORTING_ON_ARM}; platform_machine == "aarch64"',
     "opencv-python-headless>=4.5.4",
