@@ -52,12 +52,7 @@ def test_a_released_parameter_file_gives_the_released_topics_and_services(robot)
         (SERVED, robot.node.get_service_names_and_types_by_node),
     ):
         wanted = {(robot.node.resolve_topic_name(name), kind) for name, kind in expected.items()}
-        robot.until(
-            lambda wanted=wanted, listing=listing: (
-                wanted <= {(name, kinds[0]) for name, kinds in listing("yolo", robot.namespace)}
-            ),
-            20,
-        )
+        robot.until(lambda wanted=wanted, listing=listing: wanted <= robot.offered(listing), 20)
     robot.status("camera front", lambda _, values: set(values) >= DIAGNOSED)
     assert robot.get("class_thresholds") == ["cone=0.4"]
     assert "unknown parameter" not in robot.log

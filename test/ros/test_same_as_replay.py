@@ -10,11 +10,11 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from support.bags import rgbd_messages, write_messages
-from support.ros import image_message
+from support.ros import image_message, seconds
 from yolo_trt_ros.perception.parameters.file import read_parameter_file
 from yolo_trt_ros.perception.parameters.values import CheckedParameters
 from yolo_trt_ros.ros.parameters import given_parameters
-from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.sample.scene import moving_scene, render
 
 SCENES = [moving_scene(k / 10, 320, 240) for k in range(24)]
 TYPES = {
@@ -24,6 +24,7 @@ TYPES = {
     "detections_3d": Detection3DArray,
     "markers": MarkerArray,
 }
+STAMPED = [name for name in TYPES if name != "markers"]
 
 
 def replayed(bag, topic, message_type):
@@ -50,27 +51,39 @@ def test_every_message_is_equal(robot, cli, tmp_path, monkeypatch, distribution)
         use_sim_time=True,
     )
     space, node = robot.namespace, f"{robot.namespace}/yolo"
-    inputs = list(rgbd_messages(SCENES, f"{space}/rgb/image", f"{space}/depth"))
+    topics = f"{space}/rgb/image", f"{space}/depth"
+    inputs = list(rgbd_messages(SCENES, *topics))
     publishers = {
         topic: robot.camera(topic, message_type=getattr(sensor_msgs.msg, kind), depth=100)
         for topic, kind in {(topic, kind) for topic, kind, *_ in inputs}
     }
     live = {name: robot.listen(f"yolo/eye/{name}", kind) for name, kind in TYPES.items()}
     labels = robot.listen("yolo/label_info", LabelInfo, latched=True)
-    robot.spin(2)  # for the node to discover the subscriptions
-    for topic, _, _, data in inputs:
-        publishers[topic].publish(data)
-        robot.spin(0.02)
-    robot.until(lambda: all(len(messages) == len(SCENES) for messages in live.values()), 60)
+
+    def send(messages):
+        for topic, _, _, data in messages:
+            publishers[topic].publish(data)
+        robot.spin(0.05)
+
+    # Until discovery has settled: an empty scene, which uses up no track's id.
+    nothing = list(rgbd_messages([render([], 320, 240)], *topics, start=50))
+    robot.until(lambda: all(live.values()), 60, lambda: send(nothing))
+    send(inputs[:1])
+    for index in range(len(SCENES)):
+        send(inputs[1 + 2 * index : 3 + 2 * index])
+        stamp = pytest.approx(100 + index / 10)
+        robot.until(lambda s=stamp: all(seconds(live[name][-1]) == s for name in STAMPED), 60)
+    robot.until(lambda: sum(len(m.markers) > 1 for m in live["markers"]) == len(SCENES), 20)
+    kept = {name: messages[-len(SCENES) :] for name, messages in live.items()}
 
     bag, output = write_messages(tmp_path / "in", inputs), tmp_path / "out"
     flags = ("--params-file", tmp_path / "params.yaml", "--name", node)
     assert cli("replay", bag, "-o", output, *flags)[0] == 0
     for name, kind in TYPES.items():
-        assert replayed(output, f"{node}/eye/{name}", kind) == live[name], name
+        assert replayed(output, f"{node}/eye/{name}", kind) == kept[name], name
     (info,) = replayed(output, f"{node}/label_info", LabelInfo)
     assert (info.class_map, info.threshold) == (labels[0].class_map, 0.5)
-    assert [sorted(d.id for d in a.detections) for a in live["detections_3d"]] == [["1", "2"]] * 24
+    assert [sorted(d.id for d in a.detections) for a in kept["detections_3d"]] == [["1", "2"]] * 24
     assert ("plain rclpy" in robot.log) == bool(distribution)
 
     # The bag loops: its stamps jump back, and the objects are new ones.

@@ -131,11 +131,14 @@ def test_a_centre_maps_back_and_a_model_without_masks_does_not_advertise_them(ro
     )
     centre = detections.detections[0].bbox.center.position
     assert (centre.x, centre.y) == (320, 180)
-    assert not [
-        name
-        for name, _ in robot.node.get_publisher_names_and_types_by_node("yolo", robot.namespace)
-        if "mask" in name
-    ]
+
+    def advertised():
+        return " ".join(
+            name for name, _ in robot.offered(robot.node.get_publisher_names_and_types_by_node)
+        )
+
+    robot.until(lambda: "yolo/detections" in advertised(), 20)
+    assert "mask" not in advertised()
 
 
 def test_keypoints_are_a_point_cloud(robot, tmp_path):

@@ -83,13 +83,13 @@ def camera_info(width, height, focal=300.0, distortion=(), little_endian=True):
     return bytes(store().serialize_cdr(info, name, little_endian=little_endian))
 
 
-def rgbd_messages(scenes, image="/rgb/image", depth="/depth", depth_lag=0.004):
+def rgbd_messages(scenes, image="/rgb/image", depth="/depth", depth_lag=0.004, start=100):
     """Topic, type, seconds and message; ten frames a second. Depth comes first every other time."""
     height, width = scenes[0].depth.shape
     info = f"{image.rpartition('/')[0]}/camera_info"
-    yield info, "CameraInfo", 99.0, camera_info(width, height)
+    yield info, "CameraInfo", start - 1, camera_info(width, height)
     for index, scene in enumerate(scenes):
-        stamp = 100 + index / 10
+        stamp = start + index / 10
         pair = [
             (image, serialised(scene.picture, stamp)),
             (depth, serialised(scene.depth, stamp + depth_lag, encoding="32FC1")),

@@ -164,6 +164,12 @@ class Robot:
         (value,) = self.call(GetParameters, f"{node}/get_parameters", names=[name]).values
         return Parameter.from_parameter_msg(Message(name=name, value=value)).value
 
+    def offered(self, listing):
+        """The node's names and types in one of rclpy's listings; none until it is discovered."""
+        if ("yolo", self.namespace) not in self.node.get_node_names_and_namespaces():
+            return set()
+        return {(name, kinds[0]) for name, kinds in listing("yolo", self.namespace)}
+
     def status(self, name, condition=lambda status, values: True):
         """A fresh diagnostic status that meets the condition, and its values."""
         self._statuses.pop(name, None)
