@@ -79,3 +79,10 @@ def test_integer_operators_are_refused_with_the_reason(cli, tmp_path):
     )
     code, _, errors = cli("convert", path, "--precision", "int8", "-o", tmp_path / "m.onnx")
     assert code == 2 and "QLinearConv), which TensorRT lacks" in errors
+
+
+def test_the_standard_domain_may_be_spelt_out(cli, tmp_path):
+    model = onnx.load(SAMPLE_MODEL)
+    model.opset_import[0].domain = "ai.onnx"
+    onnx.save(model, path := tmp_path / "spelt.onnx")
+    assert cli("convert", path, "--precision", "fp32", "-o", tmp_path / "m.onnx")[0] == 0

@@ -22,6 +22,11 @@ def metadata_of(model: ModelProto) -> dict[str, str]:
     return {entry.key: entry.value for entry in model.metadata_props}
 
 
+def opset_of(model: ModelProto) -> int:
+    """Of the standard operators, whose domain has two spellings."""
+    return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+
+
 def add_metadata(model: ModelProto, entries: dict[str, str]) -> None:
     onnx.helper.set_model_props(model, {**metadata_of(model), **entries})
 

@@ -8,6 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 from yolo_trt_ros.convert.graph.editing import (
     copied,
     keep_outputs,
+    opset_of,
     replace_all,
     subgraphs,
     weights_of,
@@ -29,7 +30,7 @@ def to_fp32(model: ModelProto, keep_quantisation: bool = False) -> ModelProto:
     _widen(graph)
     _lift_constants(graph)
     if not keep_quantisation:
-        _drop_quantisation(graph, next(o.version for o in model.opset_import if not o.domain))
+        _drop_quantisation(graph, opset_of(model))
     _bypass_float_casts(graph)
     keep_outputs(graph, graph.output)
     name_nodes(graph)

@@ -21,6 +21,7 @@ from yolo_trt_ros.convert.graph.editing import (
     copied,
     keep_outputs,
     metadata_of,
+    opset_of,
     replace_all,
     weights_of,
 )
@@ -110,7 +111,7 @@ def quantise(
 ) -> ModelProto:
     """Quantise each convolution whose input has a scale: symmetric, weights for each channel."""
     metadata = metadata_of(model)
-    if next(o.version for o in model.opset_import if not o.domain) < PER_CHANNEL_OPSET:
+    if opset_of(model) < PER_CHANNEL_OPSET:
         model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
         name_nodes(model.graph)
     layers = [
