@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from yolo_trt_ros.core.errors import FrameError
 
 MAX_SIDE = 16384
 MAX_PIXELS = 1 << 26
+NewMemory = Callable[[int], np.ndarray]  # gives that many bytes to receive a frame into
 
 
 @dataclass(frozen=True)

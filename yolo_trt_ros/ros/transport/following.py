@@ -9,9 +9,9 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
-from yolo_trt_ros.core.frame import plain_memory
+from yolo_trt_ros.core.frame import NewMemory, plain_memory
 from yolo_trt_ros.ros.transport.qos import new_subscription, resolved
-from yolo_trt_ros.ros.transport.serialised import NewMemory, Subscription
+from yolo_trt_ros.ros.transport.serialised import Subscription
 
 
 class FollowingSubscription:

@@ -8,14 +8,13 @@ in Humble and Jazzy.
 from __future__ import annotations
 
 import ctypes
-from typing import Any, Callable
+from typing import Any
 
 import numpy as np
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
-from yolo_trt_ros.core.frame import plain_memory
+from yolo_trt_ros.core.frame import NewMemory, plain_memory
 
-NewMemory = Callable[[int], np.ndarray]
 _Deallocate = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 _Reallocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
 _NOTHING_TO_TAKE = 401  # RCL_RET_SUBSCRIPTION_TAKE_FAILED

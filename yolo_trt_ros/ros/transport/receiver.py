@@ -11,6 +11,7 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
+from yolo_trt_ros.core.frame import NewMemory
 from yolo_trt_ros.ros.transport import rcl
 
 _FOREVER = -1
@@ -29,7 +30,7 @@ class Receiver:
         context: Any,
         subscription: Any,
         callback: Callable[[memoryview], None],
-        new_memory: rcl.NewMemory,
+        new_memory: NewMemory,
     ) -> None:
         self._taker = rcl.Taker(subscription, new_memory)
         self._subscription, self._callback = subscription, callback

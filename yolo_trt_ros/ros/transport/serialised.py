@@ -12,13 +12,12 @@ import os
 from contextlib import suppress
 from typing import Any, Callable
 
-import numpy as np
 from rclpy.node import Node
 
 from yolo_trt_ros.core.compat import cached
+from yolo_trt_ros.core.frame import NewMemory
 
 log = logging.getLogger(__name__)
-NewMemory = Callable[[int], np.ndarray]
 CHECKED_DISTRIBUTIONS = {"3": "humble", "7": "jazzy"}  # by rclpy's major version
 # rclpy copies a smaller message in less time than it takes to let go of the GIL and get it back.
 DIRECT_FROM_BYTES = 1 << 16
