@@ -13,9 +13,9 @@ from yolo_trt_ros.convert.options import PRECISIONS
 from yolo_trt_ros.inference.backends import BACKEND_CHOICES
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
-from yolo_trt_ros.offline.matching import Tolerances
 from yolo_trt_ros.offline.verify import Agreement, verify
 from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.runners.matching import Tolerances
 from yolo_trt_ros.system.files import write_atomically
 
 

@@ -16,8 +16,8 @@ from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.reader import Bag
 from yolo_trt_ros.io.image_message import read_frame, read_header
-from yolo_trt_ros.offline.matching import Detections, Tolerances, compare
 from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
+from yolo_trt_ros.runners.matching import Detections, Tolerances, compare
 
 DETECTIONS = MESSAGE_TYPES["detections"]
 MAX_ANGLE_ERROR = 0.05

@@ -13,8 +13,8 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.io.pictures import Picture
-from yolo_trt_ros.offline.matching import Detections, Tolerances, compare
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
+from yolo_trt_ros.runners.matching import Detections, Tolerances, compare
 
 WORST_FRAMES = 5
 
