@@ -1,9 +1,11 @@
 import os
 from pathlib import Path
 
+import cv2
 import pytest
 
 from yolo_trt_ros.gpu.presence import has_nvidia_gpu
+from yolo_trt_ros.sample.scene import moving_scene
 
 
 def pytest_configure(config):
@@ -36,6 +38,14 @@ def data():
 @pytest.fixture(scope="session")
 def photos(data):
     return sorted((data / "coco/photos").glob("*.jpg"))
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    for index in range(8):
+        cv2.imwrite(str(folder / f"{index}.png"), moving_scene(1.3 * index).picture)
+    return folder
 
 
 @pytest.fixture(params=["onnxruntime", pytest.param("tensorrt", marks=pytest.mark.gpu)])

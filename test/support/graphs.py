@@ -154,3 +154,17 @@ def engine_as_is(graph_path, header=None):
     engine = graph_path.with_suffix(".engine")
     engine.write_bytes((len(text).to_bytes(4, "little") + text if text != b"{}" else b"") + plan)
     return engine
+
+
+def with_tail(path, nodes, outputs, constants=None):
+    model = onnx.load(path)
+    model.graph.node.extend(nodes)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.array(v), k) for k, v in (constants or {}).items()
+    )
+    del model.graph.output[:]
+    model.graph.output.extend(helper.make_tensor_value_info(*output) for output in outputs)
+    if any(node.domain for node in nodes):
+        model.opset_import.append(helper.make_opsetid("TRT", 1))
+    onnx.save(model, path)
+    return path

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from support import planted
-from support.graphs import engine_as_is, planted_model
+from support.graphs import engine_as_is, planted_model, with_tail
 from support.reference import agreement, detect_photos
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.log import tensorrt_logger
@@ -16,20 +16,6 @@ from yolo_trt_ros.backends.tensorrt.versions import has_plugin, import_tensorrt,
 from yolo_trt_ros.core.compat import zip_equal
 
 PICTURE = np.zeros((720, 1280, 3), np.uint8)
-
-
-def with_tail(path, nodes, outputs, constants=None):
-    model = onnx.load(path)
-    model.graph.node.extend(nodes)
-    model.graph.initializer.extend(
-        numpy_helper.from_array(np.array(v), k) for k, v in (constants or {}).items()
-    )
-    del model.graph.output[:]
-    model.graph.output.extend(helper.make_tensor_value_info(*output) for output in outputs)
-    if any(node.domain for node in nodes):
-        model.opset_import.append(helper.make_opsetid("TRT", 1))
-    onnx.save(model, path)
-    return path
 
 
 def plugin_model(path, plugin, names, unit=1, **attributes):

@@ -2,11 +2,9 @@ import os
 import subprocess
 import sys
 
-import cv2
 import pytest
 
 from support.packages import side_installed
-from yolo_trt_ros.sample.scene import moving_scene
 
 BUILD = """
 import sys
@@ -18,14 +16,6 @@ graph = open(sys.argv[1], "rb").read()
 options = BuildOptions(sys.argv[2], batch=2, workspace_mb=1024)
 print(len(build_plan(graph, OnnxRuntimeNetwork(graph).inputs, options, offline_target="SM86")))
 """
-
-
-@pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scenes")
-    for index in range(8):
-        cv2.imwrite(str(folder / f"{index}.png"), moving_scene(1.3 * index).picture)
-    return folder
 
 
 @pytest.fixture
