@@ -54,7 +54,9 @@ def cuda_major(cuda_home: Path) -> int | None:
 
 
 def gpu_requirements(major: int, is_jetson: bool, has_tensorrt: bool) -> list[str]:
-    requirements = [f"cuda-bindings{'' if is_jetson else '[all]'}=={major}.*", "pycuda"]
+    bindings = f"cuda-bindings{'' if is_jetson else '[all]'}=={major}.*"
+    # CUDA 11's, as on JetPack 5, have their old name.
+    requirements = ["cuda-python==11.8.*" if major == 11 else bindings, "pycuda"]
     # A Jetson's TensorRT comes with JetPack; pip's does not run there.
     return requirements if is_jetson or has_tensorrt else [*requirements, f"tensorrt-cu{major}"]
 
@@ -110,7 +112,10 @@ def hide_users_numpy() -> bool:
 
 
 def pip(*arguments: str) -> None:
-    if code := subprocess.call([sys.executable, "-m", "pip", "install", *arguments]):
+    # Not in the clone, whose setup.cfg the pip of Python 3.8 would obey.
+    if code := subprocess.call(
+        [sys.executable, "-m", "pip", "install", *arguments], cwd=sys.prefix
+    ):
         sys.exit(code)
 
 
@@ -125,6 +130,8 @@ def main() -> None:
     requirements += prepare_for_gpu() if has_nvidia_gpu() else []
     if not requirements:
         return
+    # Ubuntu 20.04's pip does not know the wheels of ONNX Runtime for aarch64.
+    pip("--quiet", "pip>=22")
     must_cover_numpy = hide_users_numpy()
     numpy_version = importlib.metadata.version("numpy") if is_installed("numpy") else None
     pip(*beside_system(requirements, numpy_version, is_installed("cv2")))

@@ -16,8 +16,10 @@ ROOT = Path(__file__).parents[2]
 
 def test_doctor_knows_which_jetpacks_are_supported():
     assert jetpack("# R36 (release), REVISION: 4.3, GCID: 38968081") == "Jetson Linux 36.4.3"
-    with pytest.raises(ValueError, match="JetPack 4 or 5, which are not supported"):
-        jetpack("# R35 (release), REVISION: 4.1, GCID: 33958178")
+    assert jetpack("# R35 (release), REVISION: 2.1, GCID: 32413640") == "Jetson Linux 35.2.1"
+    for older in ("# R35 (release), REVISION: 1.0", "# R32 (release), REVISION: 7.4"):
+        with pytest.raises(ValueError, match=r"older than JetPack 5\.1"):
+            jetpack(older)
 
 
 @pytest.mark.parametrize(("missing", "code"), [("numpy", 2), ("cv2", 2), ("scipy", 0)])
@@ -28,7 +30,7 @@ def test_doctor_runs_without_a_library_and_says_how_to_get_it(missing, code):
     assert any(
         f"needs {missing}" in line and "pip install" in line for line in done.stdout.splitlines()
     )
-    assert "JetPack 4 and 5 are not supported" in done.stdout
+    assert "JetPack 5.1 to 7" in done.stdout
 
 
 def doctor_beside(folder, module, content):

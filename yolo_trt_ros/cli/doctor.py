@@ -18,7 +18,7 @@ from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu
 from yolo_trt_ros.system.child import trouble_with
 from yolo_trt_ros.system.extras import require
 
-FIRST_L4T_OF_JETPACK_6 = 36
+FIRST_L4T_OF_JETPACK_5_1 = (35, 2)
 ORIN = (8, 7)
 Check = Tuple[str, str, bool, Callable[[], str]]  # name, what for, whether essential, the probe
 
@@ -28,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def jetpack(release_text: str) -> str:
-    found = re.search(r"R(\d+).*?REVISION: ([\d.]+)", release_text)
-    if found and int(found[1]) < FIRST_L4T_OF_JETPACK_6:
+    found = re.search(r"R(\d+).*?REVISION: ((\d+)[\d.]*)", release_text)
+    if found and (int(found[1]), int(found[3])) < FIRST_L4T_OF_JETPACK_5_1:
         raise InputError(
-            f"Jetson Linux {found[1]}.{found[2]} is JetPack 4 or 5, which are not supported; "
-            "flash JetPack 6 or 7 (Orin, Thor)"
+            f"Jetson Linux {found[1]}.{found[2]} is older than JetPack 5.1; flash 5.1 (Xavier) or "
+            "later (Orin, Thor)"
         )
     return f"Jetson Linux {found[1]}.{found[2]}" if found else "an unknown Jetson Linux"
 
@@ -144,10 +144,7 @@ def _checks(has_gpu: bool) -> list[Check]:
 def run(arguments: argparse.Namespace) -> int:
     has_gpu, lacking = has_nvidia_gpu(), []
     print(f"Python {platform.python_version()} on {platform.machine()} ({sys.executable})")
-    print(
-        "Supported: Python 3.8 to 3.12, ROS 2 Humble and Jazzy, JetPack 6 and 7. JetPack 4 and "
-        "5 are not supported."
-    )
+    print("Supported: Python 3.8 to 3.12, ROS 2 Humble and Jazzy, JetPack 5.1 to 7.")
     print(
         "NVIDIA GPU: "
         + ("found; backend auto takes TensorRT" if has_gpu else "none; backend auto takes the CPU")

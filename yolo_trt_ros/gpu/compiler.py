@@ -13,7 +13,7 @@ from yolo_trt_ros.system.files import digest, read_cached, write_cached
 _OPTIONS = (b"--std=c++17", b"--fmad=false")
 HOW_TO_INSTALL = (
     "run scripts/install-jetson, or install the cuda-bindings whose major version is your CUDA's: "
-    "`pip install 'cuda-bindings[all]==12.*'` or `==13.*`"
+    "`pip install 'cuda-bindings[all]==12.*'` or `==13.*`; for CUDA 11, 'cuda-python==11.8.*'"
 )
 
 

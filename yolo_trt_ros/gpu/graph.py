@@ -40,6 +40,7 @@ def capture(stream: Any, enqueue: Callable[[], None]) -> Graph | None:
         status, graph = driver.cuStreamEndCapture(handle)
     if status:
         return None
-    status, executable = driver.cuGraphInstantiate(graph, 0) if enqueued else (True, None)
+    # cuGraphInstantiate takes other arguments in CUDA 11.
+    status, executable = driver.cuGraphInstantiateWithFlags(graph, 0) if enqueued else (True, None)
     driver.cuGraphDestroy(graph)
     return None if status else Graph(driver, executable, handle)

@@ -1,13 +1,13 @@
 """The libraries that the package needs. setup.py and the installer read this list too."""
 
-# These abort on import where some cores are offline, as in an AGX Orin's default power mode.
 from __future__ import annotations
 
+# These abort on import where some cores are offline, as in an AGX Orin's default power mode.
 _ABORTING_ON_ARM = ",".join(f"!=1.{minor}.*" for minor in range(19, 27))
 REQUIRED = [
     "numpy>=1.21",
     "onnx>=1.15",
-    # These Pythons are left with ONNX Runtime 1.18, whose quantiser needs an onnx of its time.
+    # These Pythons are left with ONNX Runtime 1.18, which needs an onnx of its time.
     'onnx<1.18; platform_machine == "aarch64" and python_version < "3.11"',
     'onnxruntime>=1.18; platform_machine != "aarch64"',
     f'onnxruntime>=1.18,{_ABORTING_ON_ARM}; platform_machine == "aarch64"',
@@ -29,6 +29,10 @@ _FEATURES = {
 EXTRAS = {
     **_FEATURES,
     "all": [requirement for extra in _FEATURES.values() for requirement in extra],
-    "cuda": ["cuda-bindings>=12.8", "pycuda>=2024.1"],
+    "cuda": [
+        'cuda-bindings>=12.8; python_version >= "3.9"',
+        'cuda-python>=11.8; python_version < "3.9"',
+        "pycuda>=2024.1",
+    ],
     "test": ["hypothesis", "pytest", "pytest-timeout"],
 }

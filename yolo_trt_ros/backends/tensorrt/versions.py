@@ -1,4 +1,4 @@
-"""Everything that differs between TensorRT 8.6, 10, 11 and TensorRT-RTX."""
+"""Everything that differs between TensorRT 8, 10, 11 and TensorRT-RTX."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any
 from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import InputError, one_line
 
-OLDEST = (8, 6)
 HOW_TO_INSTALL = (
     "on a Jetson run `sudo apt install nvidia-jetpack`, and give any virtual environment "
     "--system-site-packages; on a PC run `pip install tensorrt`"
@@ -37,10 +36,10 @@ def import_tensorrt() -> Any:
     except (ImportError, OSError) as error:
         fix = HOW_TO_GET_DLA_COMPILER if "libnvdla_compiler" in str(error) else HOW_TO_INSTALL
         raise InputError(f"TensorRT does not import ({one_line(error)}): {fix}") from error
-    if not is_rtx(trt) and _release(trt) < OLDEST:
+    if _is_classic_before(trt, 8, 5):
         raise InputError(
-            f"TensorRT {trt.__version__} is older than 8.6; JetPack 4 and 5 are not supported: "
-            "upgrade to JetPack 6 or 7"
+            f"TensorRT {trt.__version__} is older than 8.5; upgrade it, which on a Jetson "
+            "means JetPack 5.1 or later"
         )
     return trt
 
@@ -53,8 +52,8 @@ def _release(trt: Any) -> tuple[int, ...]:
     return tuple(int(part) for part in trt.__version__.split(".")[:2])
 
 
-def _is_classic_before(trt: Any, major: int) -> bool:
-    return not is_rtx(trt) and _release(trt)[0] < major
+def _is_classic_before(trt: Any, *release: int) -> bool:
+    return not is_rtx(trt) and _release(trt) < release
 
 
 def version_text(trt: Any) -> str:
@@ -99,7 +98,7 @@ def has_plugin(trt: Any, name: str) -> bool:
 
 
 def takes_precision_from_graph(trt: Any, precision: str, on_dla: bool) -> bool:
-    """Before 11, DLA and INT8 with FP16 around it need the builder's flags; 8.6 always does."""
+    """Before 11, DLA and INT8 with FP16 around it need the builder's flags; 8 always does."""
     needs_flags = _is_classic_before(trt, 11) and (on_dla or precision == "int8")
     return not (needs_flags or _is_classic_before(trt, 10))
 
