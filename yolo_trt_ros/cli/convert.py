@@ -8,7 +8,6 @@ from yolo_trt_ros.cli import common
 from yolo_trt_ros.convert.conversion import convert
 from yolo_trt_ros.convert.graph.editing import add_metadata, metadata_of
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
-from yolo_trt_ros.convert.precision.int8 import activation_scales
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.metadata import combined, embed
@@ -38,8 +37,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(
             f"the output {arguments.output} must end in .onnx; `yolo_trt build` makes engines"
         )
+    if options.optimization_level is not None:
+        raise InputError("--optimization-level applies to engines; use it with `yolo_trt build`")
     if arguments.write_cache and options.precision != "int8":
         raise InputError("--write-cache needs --precision int8")
+    if options.precision == "int8" and options.dla_core is not None and not arguments.write_cache:
+        raise InputError("a DLA takes its INT8 scales apart from the graph; add --write-cache FILE")
     with common.progress_bar():
         converted = convert(source, options)
     graph = converted.whole()
@@ -48,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     write_atomically(arguments.output, content)
     if arguments.write_cache:
         write_atomically(
-            arguments.write_cache, CalibrationCache.of_scales(activation_scales(graph)).to_bytes()
+            arguments.write_cache, CalibrationCache.of_scales(converted.int8_scales).to_bytes()
         )
     shares = ", ".join(f"{share:.0%} {name}" for name, share in converted.layer_shares().items())
     print(

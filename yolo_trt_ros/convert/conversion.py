@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -16,8 +15,7 @@ from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, add_metadata, keep_outputs
 from yolo_trt_ros.convert.graph.nms import without_graph_nms
 from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_plugin
-from yolo_trt_ros.convert.options import BuildOptions
-from yolo_trt_ros.convert.precision import int8
+from yolo_trt_ros.convert.options import AUTO, BuildOptions, shares_of
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
 from yolo_trt_ros.convert.precision.foreign_int8 import (
     refuse_integer_operators,
@@ -27,7 +25,13 @@ from yolo_trt_ros.convert.precision.foreign_int8 import (
 from yolo_trt_ros.convert.precision.fp16 import HALF_SUFFIX, to_fp16
 from yolo_trt_ros.convert.precision.fp16_audit import Finding, audit_activations, audit_weights
 from yolo_trt_ros.convert.precision.fp32 import is_quantised, to_fp32
-from yolo_trt_ros.convert.precision.int8_sensitivity import JUDGING_PICTURES, spare_sensitive_layers
+from yolo_trt_ros.convert.precision.int8_calibration import calibrate, scales_from_cache
+from yolo_trt_ros.convert.precision.int8_sensitivity import (
+    JUDGING_PICTURES,
+    without_sensitive_tensors,
+)
+from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, Scales
+from yolo_trt_ros.convert.precision.qdq import with_qdq
 from yolo_trt_ros.convert.reading import read_graph
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
@@ -47,15 +51,17 @@ MAX_CALIBRATION_PICTURES = 500
 class FloatGraph:
     """A model in FP32, up to any plugin, with what is needed to feed it."""
 
-    def __init__(self, source: ModelSource, keep_quantisation: bool = False) -> None:
+    def __init__(
+        self, source: ModelSource, keep_quantisation: bool = False, on_dla: bool = False
+    ) -> None:
         original, said = read_graph(source), source.description
         self.was_quantised = is_quantised(original)
         body, tail = split_at_plugin(original)
         plain = to_fp32(body, keep_quantisation)
-        # Where the file's own Q/DQ cannot stay, its ranges stand in for a calibration.
-        self.own_scales: dict[str, float] | None = None
-        if keep_quantisation and not tensorrt_takes(plain.graph):
-            self.own_scales, plain = symmetric_scales(plain.graph), to_fp32(plain)
+        # Where the file's own Q/DQ cannot stay, these stand in for a calibration.
+        self.own_scales = symmetric_scales(plain.graph) if keep_quantisation else {}
+        if keep_quantisation and (on_dla or not tensorrt_takes(plain.graph)):
+            plain = to_fp32(plain)
         self.body = without_graph_nms(plain, said.input_size)
         self.tail = tail
         self.network = OnnxRuntimeNetwork(self.body.SerializeToString(), said.input_size)
@@ -94,6 +100,9 @@ class Converted:
     reference: FloatGraph
     body: ModelProto
     fp32_layers: frozenset[str]  # those that a builder must not lower
+    int8_scales: Scales = field(default_factory=dict)
+    # Whether a builder can make an INT8 engine of the float graph and these scales alone.
+    scales_suffice: bool = False
 
     @property
     def tail(self) -> PluginTail | None:
@@ -102,42 +111,63 @@ class Converted:
     def whole(self) -> ModelProto:
         return self.tail.reattach(self.body) if self.tail else self.body
 
+    def without_qdq(self) -> Converted:
+        return replace(self, body=self.reference.body)
+
     def layer_shares(self) -> dict[str, float]:
-        """The share of the convolutions at each precision."""
+        """The share of the convolutions at each precision, as the graph has them."""
         wiring = Wiring(self.body.graph)
 
-        def precision(layer_input: str) -> str:
-            producer = wiring.producer.get(layer_input)
-            if producer and producer.op_type == "DequantizeLinear":
+        def precision(layer_input: str, weights: str) -> str:
+            producer = wiring.producer.get(weights)
+            has_qdq = producer and producer.op_type == "DequantizeLinear"
+            if has_qdq or (layer_input in self.int8_scales and self.body is self.reference.body):
                 return "int8"
-            return "fp16" if layer_input.endswith(HALF_SUFFIX) else "fp32"
+            return "fp16" if weights.endswith(HALF_SUFFIX) else "fp32"
 
         nodes = self.body.graph.node
-        counts = Counter(precision(n.input[1]) for n in nodes if n.op_type in CONVOLUTIONS)
-        return {
-            name: round(count / sum(counts.values()), 3) for name, count in sorted(counts.items())
-        }
+        return shares_of(precision(*n.input[:2]) for n in nodes if n.op_type in CONVOLUTIONS)
+
+
+def _calibrated_scales(graph: FloatGraph, tensors: Int8Tensors, frames: list[Frame]) -> Scales:
+    scales = calibrate(graph.body, tensors, graph.inputs(frames), len(frames))
+    spread = frames[:: max(len(frames) // JUDGING_PICTURES, 1)][:JUDGING_PICTURES]
+    judged = list(graph.inputs(spread))
+    return without_sensitive_tensors(graph.body, tensors, scales, graph.model, judged)
 
 
 def _to_int8(
-    graph: FloatGraph, frames: list[Frame], cache: Path | None, kept: set[str]
-) -> ModelProto:
-    if cache:
-        scales = int8.scales_from_cache(graph.body, read_cache(cache))
+    graph: FloatGraph, options: BuildOptions, frames: list[Frame], kept: frozenset[str]
+) -> Converted:
+    if is_quantised(graph.body):
+        return Converted(graph, graph.body, kept, graph.own_scales)
+    tensors, on_dla = Int8Tensors(graph.body.graph, kept), options.dla_core is not None
+    if options.calibration_path is None:
+        log.warning(
+            "%s, so the model's own ranges are used without its Q/DQ nodes; `calibration` usually "
+            "gives a better result",
+            "a DLA takes no Q/DQ" if on_dla else "TensorRT takes only symmetric int8",
+        )
+        scales = tensors.usable(graph.own_scales)
+    elif looks_like_cache(options.calibration_path):
+        scales = scales_from_cache(tensors, read_cache(options.calibration_path))
     else:
-        scales = int8.calibrate(graph.body, graph.inputs(frames), len(frames))
-    quantised = int8.quantise(graph.body, scales, next(graph.inputs(frames)), kept)
-    if cache:
-        return quantised
-    spread = frames[:: max(len(frames) // JUDGING_PICTURES, 1)][:JUDGING_PICTURES]
-    return spare_sensitive_layers(quantised, graph.model, list(graph.inputs(spread)))
+        scales = _calibrated_scales(graph, tensors, frames)
+    if not scales:
+        raise InputError("no layer of this model can be made INT8; use precision fp16")
+    body = graph.body if on_dla else with_qdq(graph.body, tensors, scales)
+    return Converted(graph, body, kept, scales, on_dla or tensors.covers_activations(scales))
 
 
 def convert(source: ModelSource, options: BuildOptions) -> Converted:
-    calibration = Path(options.calibration).expanduser() if options.calibration else None
-    has_cache = calibration is not None and looks_like_cache(calibration)
+    if options.precision == AUTO:
+        raise InputError(
+            "precision auto is chosen by timing engines, so it gives no ONNX graph; use `yolo_trt "
+            "build`, or name a precision"
+        )
+    calibration = options.calibration_path
     as_quantised = options.precision == "int8" and calibration is None
-    graph = FloatGraph(source, keep_quantisation=as_quantised)
+    graph = FloatGraph(source, as_quantised, options.dla_core is not None)
     refuse_integer_operators(graph.body.graph)
     if as_quantised and not graph.was_quantised:
         raise InputError(
@@ -147,23 +177,17 @@ def convert(source: ModelSource, options: BuildOptions) -> Converted:
     if graph.was_quantised and not as_quantised:
         log.warning("the model's own INT8 scales are dropped; precision int8 alone would keep them")
     frames = [probe_frame()]
-    if calibration and not has_cache:
+    if calibration and not looks_like_cache(calibration):
         frames = graph.pictures([calibration], options.calibration_topic)
-    body, kept = graph.body, Wiring(graph.body.graph).box_arithmetic()
+    geometry = InputGeometry.of(graph.image)
+    add_metadata(graph.body, {"imgsz": str([geometry.height, geometry.width])})
+    after_plugin = [node.name for node in graph.tail.nodes] if graph.tail else []
+    kept = frozenset((*Wiring(graph.body.graph).box_arithmetic(), *after_plugin))
     if options.precision != "fp32" and not as_quantised:
         for finding in graph.audit(frames):
             kept |= finding.fp32_layers
             log.log(logging.WARNING if finding.fp32_layers else logging.DEBUG, "%s", finding)
-    if options.precision == "fp16":
-        body = to_fp16(body, kept)
-    elif options.precision == "int8" and calibration:
-        body = _to_int8(graph, frames, calibration if has_cache else None, kept)
-    elif graph.own_scales is not None:
-        log.warning(
-            "TensorRT takes only symmetric int8, so the model's Q/DQ nodes are made anew from its "
-            "own ranges; `calibration` usually gives a better result"
-        )
-        body = int8.quantise(body, graph.own_scales, next(graph.inputs(frames)), kept)
-    geometry = InputGeometry.of(graph.image)
-    add_metadata(body, {"imgsz": str([geometry.height, geometry.width])})
-    return Converted(graph, body, frozenset(kept))
+    if options.precision == "int8":
+        return _to_int8(graph, options, frames, kept)
+    body = to_fp16(graph.body, kept) if options.precision == "fp16" else graph.body
+    return Converted(graph, body, kept)

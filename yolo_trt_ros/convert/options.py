@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from yolo_trt_ros.core.errors import InputError
 
-PRECISIONS = ("fp32", "fp16", "int8")
+AUTO = "auto"
+PRECISIONS = ("fp32", "fp16", "int8", AUTO)
 MAX_BATCH = 64
+MAX_OPTIMIZATION_LEVEL = 5
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class BuildOptions:
     max_size: tuple[int, int] | None = None
     workspace_mb: int = 0  # 0 leaves it to TensorRT
     dla_core: int | None = None
+    # None leaves it to TensorRT. Out of the repr, which the names of cached engines are made of.
+    optimization_level: int | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
@@ -30,3 +37,17 @@ class BuildOptions:
             raise InputError("the workspace is negative; give megabytes, or 0 for no limit")
         if self.dla_core is not None and self.precision == "fp32":
             raise InputError("a DLA cannot run fp32; use precision fp16 or int8")
+        if self.optimization_level not in (None, *range(MAX_OPTIMIZATION_LEVEL + 1)):
+            raise InputError(
+                f"optimization_level is {self.optimization_level!r}; use 0 to "
+                f"{MAX_OPTIMIZATION_LEVEL}"
+            )
+
+    @property
+    def calibration_path(self) -> Path | None:
+        return Path(self.calibration).expanduser() if self.calibration else None
+
+
+def shares_of(precisions: Iterable[str]) -> dict[str, float]:
+    counts = Counter(precisions)
+    return {name: round(count / sum(counts.values()), 3) for name, count in sorted(counts.items())}

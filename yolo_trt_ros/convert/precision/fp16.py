@@ -62,16 +62,16 @@ _HALF_OPERATORS = frozenset(
 HALF_SUFFIX = "/fp16"
 
 
-def float_tensors(model: ModelProto) -> set[str]:
+def tensors_of_type(model: ModelProto, data_type: int) -> set[str]:
     graph = onnx.shape_inference.infer_shapes(model).graph
     values = (*graph.input, *graph.value_info, *graph.output)
-    names = {v.name for v in values if v.type.tensor_type.elem_type == TensorProto.FLOAT}
-    return names | {t.name for t in graph.initializer if t.data_type == TensorProto.FLOAT}
+    names = {v.name for v in values if v.type.tensor_type.elem_type == data_type}
+    return names | {t.name for t in graph.initializer if t.data_type == data_type}
 
 
 def half_candidates(model: ModelProto) -> list[NodeProto]:
     """Float nodes that work on the picture's values. Arithmetic on shapes is left alone."""
-    floats, from_picture = float_tensors(model), {model.graph.input[0].name}
+    floats, from_picture = tensors_of_type(model, TensorProto.FLOAT), {model.graph.input[0].name}
     candidates = []
     for node in model.graph.node:
         if node.op_type not in ("Shape", "Size") and from_picture.intersection(all_inputs(node)):
@@ -88,7 +88,7 @@ def data_inputs(node: NodeProto) -> list[str]:
 def to_fp16(model: ModelProto, keep_fp32: Collection[str]) -> ModelProto:
     """A tensor's own name always means its FP32 form; casts are made where a reader needs one."""
     in_half = {node.name for node in half_candidates(model)} - set(keep_fp32)
-    floats = float_tensors(model)
+    floats = tensors_of_type(model, TensorProto.FLOAT)
     model = copied(model)
     graph, weights = model.graph, weights_of(model.graph)
     nodes: list[NodeProto] = []

@@ -1,16 +1,18 @@
-"""Measures which layers INT8 harms most, and leaves just enough of them in float."""
+"""Measures which tensors INT8 harms most, and leaves just enough of them in float."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 from onnx import ModelProto
 
 from yolo_trt_ros.backends.onnxruntime import open_session
-from yolo_trt_ros.convert.precision.int8 import quantised_layers, restricted_to
+from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, Scales, is_grouped
 from yolo_trt_ros.convert.precision.output_rows import Outputs, best_scores, box_sizes, every_row
+from yolo_trt_ros.convert.precision.qdq import simulated
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.models.model import Model
@@ -21,7 +23,7 @@ log = logging.getLogger(__name__)
 ERROR_BUDGET = 0.10
 JUDGING_PICTURES, RANKING_PICTURES = 12, 4
 # Neighbours are judged together: it is quicker, and each float island costs two reformats.
-MAX_GROUPS = 32
+MAX_TRIALS = 32
 BEST_ROWS = 200
 
 
@@ -43,20 +45,20 @@ def _loss(model: Model | None, found: Outputs, expected: Outputs) -> tuple[float
 
 
 def _error_meter(
-    quantised: ModelProto, model: Model | None, inputs: Sequence[np.ndarray]
-) -> Callable[[Sequence[str], int], float]:
-    names = [output.name for output in quantised.graph.output]
+    graph: ModelProto, tensors: Int8Tensors, model: Model | None, inputs: Sequence[np.ndarray]
+) -> Callable[[Scales, int], float]:
+    names = [output.name for output in graph.graph.output]
 
-    def run(layers: Sequence[str], batches: Sequence[np.ndarray]) -> list[Outputs]:
-        session = open_session(restricted_to(quantised, set(layers)).SerializeToString())
-        feeds = ({quantised.graph.input[0].name: images} for images in batches)
+    def run(scales: Scales, batches: Sequence[np.ndarray]) -> list[Outputs]:
+        session = open_session(simulated(graph, tensors, scales).SerializeToString())
+        feeds = ({graph.graph.input[0].name: images} for images in batches)
         return [dict(zip_equal(names, session.run(None, feed))) for feed in feeds]
 
     # The pictures with the most in them come first.
-    pairs = sorted(zip_equal(inputs, run((), inputs)), key=lambda p: -_loss(model, p[1], p[1])[1])
+    pairs = sorted(zip_equal(inputs, run({}, inputs)), key=lambda p: -_loss(model, p[1], p[1])[1])
 
-    def error(layers: Sequence[str], pictures: int) -> float:
-        found = run(layers, [images for images, _ in pairs[:pictures]])
+    def error(scales: Scales, pictures: int) -> float:
+        found = run(scales, [images for images, _ in pairs[:pictures]])
         try:
             losses = [_loss(model, ours, pair[1]) for ours, pair in zip(found, pairs)]
         except FrameError:
@@ -67,37 +69,39 @@ def _error_meter(
     return error
 
 
-def spare_sensitive_layers(
-    quantised: ModelProto, model: Model | None, inputs: Sequence[np.ndarray]
-) -> ModelProto:
-    layers, error = quantised_layers(quantised), _error_meter(quantised, model, inputs)
-    if error(layers, JUDGING_PICTURES) <= ERROR_BUDGET:
-        return quantised
-    # Depthwise layers suffer far more than their neighbours, so they form groups of their own.
-    grouped = {
-        n.name for n in quantised.graph.node for a in n.attribute if a.name == "group" and a.i > 1
-    }
-    layers.sort(key=grouped.__contains__)
-    size = -(-len(layers) // MAX_GROUPS)
-    groups, harm = [layers[start : start + size] for start in range(0, len(layers), size)], []
-    for group in groups:
-        harm.append(error(group, RANKING_PICTURES))
-        progress.report("finding sensitive layers", len(harm) / len(groups))
-    ranked = [groups[index] for index in np.argsort(harm)[::-1]]
+def without_sensitive_tensors(
+    graph: ModelProto,
+    tensors: Int8Tensors,
+    scales: Scales,
+    model: Model | None,
+    inputs: Sequence[np.ndarray],
+) -> Scales:
+    error = _error_meter(graph, tensors, model, inputs)
+    if error(scales, JUDGING_PICTURES) <= ERROR_BUDGET:
+        return scales
 
-    def without_worst(count: int) -> list[str]:
-        return [layer for group in ranked[count:] for layer in group]
+    def without(names: Iterable[str]) -> Scales:
+        return tensors.usable({**scales, **dict.fromkeys(names, 0.0)})
 
-    def is_enough(count: int) -> bool:
-        return error(without_worst(count), JUDGING_PICTURES) <= ERROR_BUDGET
-
+    # Depthwise layers suffer far more than their neighbours, so they are judged apart from them.
+    depthwise = {node.input[0] for node in tensors.convolutions if is_grouped(node)}
+    groups = sorted(tensors.groups, key=lambda group: not depthwise.isdisjoint(group))
+    size = -(-len(groups) // MAX_TRIALS)
+    trials = [list(chain(*groups[start : start + size])) for start in range(0, len(groups), size)]
+    harm = []
+    for trial in trials:
+        others = set(tensors.between_layers) - set(trial)
+        harm.append(error(without(others), RANKING_PICTURES))
+        progress.report("finding sensitive layers", len(harm) / len(trials))
+    ranked = [trials[index] for index in np.argsort(harm)[::-1]]
     spared, surely_enough = 1, len(ranked)
     while spared < surely_enough:
-        if is_enough(middle := (spared + surely_enough) // 2):
+        middle = (spared + surely_enough) // 2
+        if error(without(chain(*ranked[:middle])), JUDGING_PICTURES) <= ERROR_BUDGET:
             surely_enough = middle
         else:
             spared = middle + 1
-    kept = set(without_worst(spared))
-    names = ", ".join(layer for layer in layers if layer not in kept)
+    kept = without(chain(*ranked[:spared]))
+    names = ", ".join(node.name for node in tensors.convolutions if node.input[0] not in kept)
     log.warning("left in float, because INT8 harms them most: %s", names)
-    return restricted_to(quantised, kept)
+    return kept
