@@ -20,6 +20,8 @@ FILES = [
     *(PACKAGE / f"backends/tensorrt/{name}.py" for name in ("log", "network", "versions")),
     PACKAGE / "engines/builder.py",
 ]
+if versions.takes_scales_on_tensors(trt):
+    FILES.append(PACKAGE / "backends/tensorrt/weak_typing.py")
 # What our variables and calls hold.
 TYPE_OF = {
     "trt": trt,
@@ -32,6 +34,7 @@ TYPE_OF = {
     "get_error": trt.ParserError,
     "get_input": trt.ITensor,
     "get_tensor_dtype": trt.DataType,
+    "inspector": trt.EngineInspector,
     "layer": trt.ILayer,
     "network": trt.INetworkDefinition,
     "parser": trt.OnnxParser,
@@ -46,7 +49,7 @@ checked, problems = {}, []
 def truth(test):
     """True or False where the version decides the condition, else None."""
     text = ast.unparse(test)
-    if re.fullmatch(r"(not )?(is_rtx\(trt\)|_is_classic_before\(trt, \d+\))", text):
+    if re.fullmatch(r"(not )?(is_rtx\(trt\)|_is_classic_before\(trt, [\d, ]+\))", text):
         return eval(text, {**vars(versions), "trt": trt})
     if text == "strongly_typed" and not versions.takes_precision_from_graph(trt, "fp32", False):
         return False

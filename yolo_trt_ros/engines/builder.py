@@ -8,9 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.backends.tensorrt import versions
+import onnx
+
+from yolo_trt_ros.backends.tensorrt import versions, weak_typing
 from yolo_trt_ros.backends.tensorrt.log import take_errors, tensorrt_logger
 from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.convert.precision.fp16 import tensors_of_type
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, fixed_inputs, image_input
 from yolo_trt_ros.system import progress
@@ -23,11 +26,15 @@ def build_plan(
     graph: bytes,
     inputs: Mapping[str, TensorSpec],
     options: BuildOptions,
-    fp32_layers: Collection[str] = (),
     timing_cache: Path | None = None,
     offline_target: str | None = None,
+    fp32_layers: Collection[str] | None = None,
+    int8_scales: Mapping[str, float] | None = None,
 ) -> bytes:
-    """`inputs` gives the size that dynamic dimensions are tuned for."""
+    """`inputs` gives the size that dynamic dimensions are tuned for.
+
+    What is FP32 in the graph stays so, or only `fp32_layers` where those are named.
+    """
     trt = versions.import_tensorrt()
     builder = trt.Builder(tensorrt_logger())
     on_dla = options.dla_core is not None
@@ -46,7 +53,12 @@ def build_plan(
         # TF32 is on by default, and no finer than FP16.
         config.clear_flag(trt.BuilderFlag.TF32)
     if not strongly_typed:
-        versions.set_precision_flags(trt, network, config, options.precision, fp32_layers)
+        weak_typing.allow_precision(trt, config, options.precision)
+        if options.precision != "fp32":
+            weak_typing.pin_fp32(trt, network, *_fp32_and_other_tensors(graph, fp32_layers))
+        weak_typing.set_int8_scales(network, int8_scales or {})
+    if options.optimization_level is not None:
+        versions.set_optimization_level(trt, config, options.optimization_level)
     if options.workspace_mb:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options.workspace_mb << 20)
     if options.dla_core is not None:
@@ -70,6 +82,20 @@ def build_plan(
     if timing_cache and timings is not None:
         write_cached(timing_cache, bytes(timings.serialize()))
     return bytes(plan)
+
+
+def _fp32_and_other_tensors(
+    graph: bytes, fp32_layers: Collection[str] | None
+) -> tuple[set[str], set[str]]:
+    model = onnx.load_model_from_string(graph)
+    halves = tensors_of_type(model, onnx.TensorProto.FLOAT16)
+    fp32: set[str] = set()
+    others = {value.name for value in model.graph.input}
+    for node in model.graph.node:
+        is_named = fp32_layers is None or node.name in fp32_layers
+        is_fp32 = is_named and halves.isdisjoint((*node.input, *node.output))
+        (fp32 if is_fp32 else others).update(node.output)
+    return fp32, others
 
 
 def _use_dla(trt: Any, builder: Any, config: Any, core: int) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import fcntl
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
@@ -22,8 +23,10 @@ from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import digest
 
 log = logging.getLogger(__name__)
-# Raise this when the same inputs should give another engine.
+# Raise this when every cached engine should be built again.
 CONVERTER_REVISION = 1
+# Raise this when those of INT8, or of a quantised file, should.
+QUANTISER_REVISION = 2
 _HASHED_WHOLE_BYTES = 16 << 20
 _NOT_IN_THE_ENGINE = ("model", "weights", "names", "class_agnostic")
 
@@ -118,12 +121,19 @@ def _locked(entry: Path, tick: Callable[[], None]) -> Iterator[None]:
         yield
 
 
+def _is_outdated(record: Mapping[str, Any], source: ModelSource) -> bool:
+    if record.get("quantiser_revision") == QUANTISER_REVISION:
+        return False
+    is_int8 = record["options"]["precision"] == "int8"
+    return is_int8 or b"DequantizeLinear" in source.path.read_bytes()
+
+
 def _read_entry(entry: Path, source: ModelSource) -> EngineFile | None:
     with suppress(OSError, InputError, KeyError):
         engine = read_engine(entry)
         hashes = engine.record["side_files"].items()
         if all(digest((source.path.parent / name).read_bytes()) == sha for name, sha in hashes):
-            return engine
+            return None if _is_outdated(engine.record, source) else engine
     return None
 
 

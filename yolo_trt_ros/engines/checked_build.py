@@ -15,17 +15,21 @@ from yolo_trt_ros.backends.tensorrt.versions import (
     always_uses_tf32,
     has_plugin,
     import_tensorrt,
+    takes_precision_from_graph,
+    takes_scales_on_tensors,
     version_text,
 )
+from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers, convolution_precisions
 from yolo_trt_ros.convert.conversion import Converted, FloatGraph, convert
 from yolo_trt_ros.convert.graph.editing import metadata_of
 from yolo_trt_ros.convert.graph.plugin_tail import is_nms
-from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.convert.options import BuildOptions, shares_of
+from yolo_trt_ros.convert.precision.fp32 import is_quantised
 from yolo_trt_ros.convert.precision.tf32 import with_rounded_weights
 from yolo_trt_ros.convert.reading import side_files
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.builder import build_plan
-from yolo_trt_ros.engines.cache import timings_path
+from yolo_trt_ros.engines.cache import QUANTISER_REVISION, timings_path
 from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.source import ModelSource
@@ -41,6 +45,8 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
     trt = import_tensorrt()
     load_plugins(source.description.plugin_libraries or ())
     converted, timing_cache = convert(source, options), timings_path(cache_dir)
+    if converted.scales_suffice and takes_scales_on_tensors(trt):
+        converted = converted.without_qdq()
     graph, tail = converted.body, converted.tail
     plan = _build(graph, converted, options, timing_cache)
     tensors = check_plan(plan, converted.reference, options, cache_dir)
@@ -61,7 +67,8 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
         "tensorrt": version_text(trt),
         "gpu": the_gpu().name,
         "tensors": tensors,
-        "convolutions": converted.layer_shares(),
+        "quantiser_revision": QUANTISER_REVISION,
+        "convolutions": _convolution_shares(plan, converted, options),
     }
     return new_engine(plan, metadata_of(graph), facts)
 
@@ -70,8 +77,23 @@ def _build(graph: ModelProto, converted: Converted, options: BuildOptions, timin
     inputs = converted.reference.network.inputs
     if always_uses_tf32(import_tensorrt()):
         graph = with_rounded_weights(graph)
-    serialised = graph.SerializeToString()
-    return build_plan(serialised, inputs, options, converted.fp32_layers, timings)
+    return build_plan(
+        graph.SerializeToString(),
+        inputs,
+        options,
+        timings,
+        fp32_layers=converted.fp32_layers if options.precision == "int8" else None,
+        int8_scales=None if is_quantised(graph) else converted.int8_scales,
+    )
+
+
+def _convolution_shares(
+    plan: bytes, converted: Converted, options: BuildOptions
+) -> dict[str, float]:
+    trt = import_tensorrt()
+    if takes_precision_from_graph(trt, options.precision, options.dla_core is not None):
+        return converted.layer_shares()
+    return shares_of(convolution_precisions(built_layers(trt, plan, options.dla_core)))
 
 
 def _tensors(network: TensorRtNetwork) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from yolo_trt_ros.core.compat import cached
@@ -111,26 +111,15 @@ def new_network(trt: Any, builder: Any, strongly_typed: bool) -> Any:
     return builder.create_network(0)
 
 
-def set_precision_flags(
-    trt: Any, network: Any, config: Any, precision: str, fp32_layers: Collection[str]
-) -> None:
-    """For a weakly typed network: allow the precision, and pin the graph's FP32 layers."""
-    if precision == "fp32" or not _is_classic_before(trt, 11):
-        return
-    config.set_flag(trt.BuilderFlag.FP16)
-    if precision == "int8":
-        config.set_flag(trt.BuilderFlag.INT8)
-    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-    for index in range(network.num_layers):
-        layer = network.get_layer(index)
-        outputs = [layer.get_output(k) for k in range(layer.num_outputs)]
-        first_input = layer.get_input(0) if layer.num_inputs else None
-        # Layers that work on indices or shapes refuse a float precision.
-        is_float = all(t is not None and t.dtype == trt.float32 for t in (first_input, *outputs))
-        if layer.name in fp32_layers and is_float:
-            layer.precision = trt.float32
-            for k in range(layer.num_outputs):
-                layer.set_output_type(k, trt.float32)
+def takes_scales_on_tensors(trt: Any) -> bool:
+    """INT8 without Q/DQ, in which the builder fuses freely and picks each layer's precision."""
+    return _is_classic_before(trt, 11)
+
+
+def set_optimization_level(trt: Any, config: Any, level: int) -> None:
+    if _is_classic_before(trt, 8, 6):
+        raise InputError(f"{version_text(trt)} has no optimization level; leave it unset")
+    config.builder_optimization_level = level
 
 
 def choose_target(trt: Any, config: Any, offline_target: str | None) -> None:
