@@ -1,7 +1,7 @@
 """Engines of every I/O type, their files, and the Detector's life cycle on the GPU."""
 
 import json
-import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -286,3 +286,16 @@ def test_bench_gives_each_stage(engine, cli, tmp_path):
         "download",
     ]
     assert all(value > 0 for value in stages.values())
+    assert set(figures["by_buffers"]) == {"mapped", "copied"}
+    assert all(run["total_ms"] > 0 for run in figures["by_buffers"].values())
+
+
+def test_an_engine_that_was_built_for_a_dla_is_not_captured(engine, tmp_path):
+    """Only its record says so: the runtime takes a DLA core that is not there for a GPU's plan."""
+    record = json.loads(engine.with_suffix(".engine.json").read_text())
+    record["options"]["dla_core"] = 0
+    (tmp_path / "m.engine.json").write_text(json.dumps(record))
+    detector = Detector(shutil.copy(engine, tmp_path / "m.engine"))
+    assert not any(slot.graphs for slot in detector._loaded.scheduler.runner.slots)
+    (result,) = detector.detect([SCENE.picture])
+    assert_finds_scene(SCENE, result.class_ids, result.boxes, result.masks)

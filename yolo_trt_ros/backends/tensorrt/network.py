@@ -89,6 +89,7 @@ class TensorRtNetwork:
     ) -> None:
         self._trt = import_tensorrt()
         self.metadata = file.metadata
+        self._is_on_dla = dla_core is not None
         self._memory = Memory()
         self._contexts: dict[int, Any] = {}
         self._buffers: dict[str, DeviceBuffer] = {}
@@ -205,6 +206,11 @@ class TensorRtNetwork:
     @property
     def has_varying_outputs(self) -> bool:
         return bool(self._growing)
+
+    @property
+    def can_be_captured(self) -> bool:
+        """In a CUDA graph."""
+        return not (self._growing or self._is_on_dla)
 
     def address(self, name: str) -> int:
         buffer = self._growing[name].buffer if name in self._growing else self._buffers[name]

@@ -86,7 +86,7 @@ class CudaRunner:
                 slot.enqueue(batch)
                 stream.synchronize()
                 graph = None
-                if not self.network.has_varying_outputs:
+                if self.network.can_be_captured:
                     graph = capture(stream, functools.partial(slot.enqueue, batch))
                 if graph is None:
                     log.info("this engine cannot be captured in a CUDA graph; it runs plainly")
