@@ -5,8 +5,8 @@ launch:
   - arg: {name: description, default: "", description: "A model description; see config/models."}
   - arg: {name: labels, default: "", description: "A file of class names, or coco."}
   - arg: {name: backend, default: "", description: "auto, tensorrt, onnxruntime, litert or triton."}
-  - arg: {name: precision, default: "", description: "fp32, fp16 or int8."}
-  - arg: {name: calibration, default: "", description: "Calibration data for int8."}
+  - arg: {name: precision, default: "", description: "fp32, fp16, int8 or auto."}
+  - arg: {name: calibration, default: "", description: "Calibration data for int8 and auto."}
   - arg: {name: score_threshold, default: "", description: "0 to 1."}
   - arg: {name: iou_threshold, default: "", description: "0 to 1."}
   - arg: {name: classes, default: "", description: "Such as [person, car] or [0, 2]."}

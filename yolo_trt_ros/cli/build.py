@@ -55,6 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         network, engine = open_engine(source, options)
     network.close()
     print(summary(engine))
+    if choice := engine.record.get("choice"):
+        print(choice)
     if output:
         described = combined(source.description, engine.metadata)
         write_engine(

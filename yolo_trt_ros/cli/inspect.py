@@ -9,7 +9,13 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
 from yolo_trt_ros.engines.cache import summary
-from yolo_trt_ros.inference.backends import backends_for, choose_backend, open_engine, probe_source
+from yolo_trt_ros.inference.backends import (
+    CpuBackend,
+    backends_for,
+    choose_backend,
+    open_engine,
+    probe_source,
+)
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.system.extras import require
@@ -82,8 +88,10 @@ def run(arguments: argparse.Namespace) -> int:
             print(
                 f"built     with {file.record['tensorrt']} on {file.record['gpu']}: {summary(file)}"
             )
+        if choice := file.record.get("choice"):
+            print(f"          {choice}")
         return 0
-    on_cpu = next(backend for backend in backends_for(source) if not backend.needs_gpu)
+    on_cpu = next(backend for backend in backends_for(source) if isinstance(backend, CpuBackend))
     _show_model(on_cpu.open(source, options), source)
     if source.kind in ("onnx", "darknet"):
         _show_audit(source, arguments)

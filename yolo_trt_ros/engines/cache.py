@@ -13,9 +13,11 @@ from typing import Any
 
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
-from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.convert.options import AUTO, BuildOptions
+from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.engines.auto_precision import choose, try_engines
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.system.child import POLL_SECONDS, ChildDied, call_in_child
@@ -54,16 +56,17 @@ def _calibration_fingerprint(path: Path) -> list[object]:
 def cache_key(source: ModelSource, options: BuildOptions, platform: str) -> str:
     files = [source.path, source.weights] if source.kind == "darknet" else [source.path]
     said = {k: v for k, v in source.description.said().items() if k not in _NOT_IN_THE_ENGINE}
-    calibration = options.calibration
+    calibration = options.calibration_path
     parts = (
         CONVERTER_REVISION,
         platform,
         [digest(file.read_bytes()) for file in files],
         said,
         replace(options, calibration=None),
-        calibration and _calibration_fingerprint(Path(calibration).expanduser()),
+        calibration and _calibration_fingerprint(calibration),
     )
-    return digest(repr(parts).encode())[:24]
+    level = () if options.optimization_level is None else (options.optimization_level,)
+    return digest(repr((*parts, *level)).encode())[:24]
 
 
 def _make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> EngineFile:
@@ -99,6 +102,35 @@ def _build(
         ) from error
     log.info("built an %s", summary(engine))
     return engine
+
+
+def _build_fastest(
+    source: ModelSource, options: BuildOptions, cache_dir: Path, tick: Callable[[], None]
+) -> EngineFile:
+    """Each candidate is cached too, so an interrupted choice goes on where it was."""
+    if options.calibration_path is None or looks_like_cache(options.calibration_path):
+        raise InputError(
+            "precision auto compares the precisions on your pictures; set `calibration` "
+            "(--calibration) to a folder of them, a video or a bag"
+        )
+    plain = replace(
+        options, precision="fp32", calibration=None, calibration_topic=None, dla_core=None
+    )
+    engines, failures = {"fp32": cached_engine(source, plain, cache_dir, tick)}, {}
+    for precision in ("fp16", "int8"):
+        try:
+            candidate = replace(options, precision=precision)
+            engines[precision] = cached_engine(source, candidate, cache_dir, tick)
+        except InputError as error:
+            failures[precision] = str(error)
+    try:
+        trials = call_in_child(try_engines, source, options, engines, cache_dir, tick=tick)
+    except ChildDied as error:
+        raise InputError(f"timing the engines ended with {error}; name a precision") from error
+    if options.dla_core is not None:
+        del trials["fp32"]  # it ran on the GPU, only as the reference
+    best, reason = choose(trials, failures)
+    return replace(engines[best], record={**engines[best].record, "choice": reason})
 
 
 @contextmanager
@@ -161,7 +193,8 @@ def cached_engine(
             return engine
         if entry.exists():
             log.warning("the cached engine %s is stale or damaged; building it again", entry)
-        engine = _build(source, options, cache_dir, tick)
+        build = _build_fastest if options.precision == AUTO else _build
+        engine = build(source, options, cache_dir, tick)
         try:
             write_engine(entry, engine)
         except OSError as error:

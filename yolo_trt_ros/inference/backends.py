@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from abc import ABC, abstractmethod
 
 from yolo_trt_ros.backends.litert import LiteRtNetwork, open_with_delegate
@@ -12,6 +13,7 @@ from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetwork
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.backends.triton import TritonNetwork
+from yolo_trt_ros.convert.options import AUTO
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.engines.cache import cached_engine
 from yolo_trt_ros.gpu.compiler import nvrtc_version
@@ -26,6 +28,8 @@ from yolo_trt_ros.runners.probe import probe_model
 from yolo_trt_ros.runners.runner import Runner
 from yolo_trt_ros.system.extras import require
 
+log = logging.getLogger(__name__)
+
 
 class Backend(ABC):
     name: str
@@ -37,10 +41,26 @@ class Backend(ABC):
         return ""
 
     @abstractmethod
+    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
+        """The model, its runner and its precision."""
+
+
+class CpuBackend(Backend):
+    """Any Network runs between the CPU stages."""
+
+    @abstractmethod
     def open(self, source: ModelSource, options: LoadOptions) -> Network: ...
 
     def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
-        """The model, its runner and its precision. Any Network runs between the CPU stages."""
+        if options.buffers != "auto" or options.build.optimization_level is not None:
+            raise InputError(
+                f"buffers and optimization_level apply to TensorRT, and this model runs on "
+                f"{self.name}; leave them unset"
+            )
+        if options.build.precision == AUTO:
+            log.warning(
+                "precision auto chooses among engines; %s runs the model as stored", self.name
+            )
         network = self.open(source, options)
         model = probe_source(network, source)
         return model, CpuRunner(model, network, options.max_detections), "as stored"
@@ -60,9 +80,6 @@ class TensorRt(Backend):
             ) from error
         return found
 
-    def open(self, source: ModelSource, options: LoadOptions) -> Network:
-        return open_engine(source, options)[0]
-
     def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
         network, file = open_engine(source, options)
         try:
@@ -70,11 +87,14 @@ class TensorRt(Backend):
         except BaseException:
             network.close()
             raise
-        runner = CudaRunner(model, network, options.max_detections, options.cache_dir)
+        if choice := file.record.get("choice"):
+            log.info("%s", choice)
+        mapped = the_gpu().integrated if options.buffers == "auto" else options.buffers == "mapped"
+        runner = CudaRunner(model, network, options.max_detections, options.cache_dir, mapped)
         return model, runner, file.record.get("options", {}).get("precision", "as built")
 
 
-class OnnxRuntime(Backend):
+class OnnxRuntime(CpuBackend):
     name, kinds = "onnxruntime", ("onnx", "darknet")
 
     def open(self, source: ModelSource, options: LoadOptions) -> Network:
@@ -86,7 +106,7 @@ class OnnxRuntime(Backend):
         return OnnxRuntimeNetwork(graph, source.description.input_size, options.threads)
 
 
-class LiteRt(Backend):
+class LiteRt(CpuBackend):
     name, kinds = "litert", ("tflite",)
 
     def check(self) -> str:
@@ -99,7 +119,7 @@ class LiteRt(Backend):
         return LiteRtNetwork(*plain)
 
 
-class Triton(Backend):
+class Triton(CpuBackend):
     name, kinds = "triton", ("triton",)
 
     def check(self) -> str:
