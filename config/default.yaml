@@ -8,9 +8,10 @@
     description: ""
     # A file of class names, one a line, or the word coco.
     labels: ""
-    # The precision of an engine that the node builds. (fp32, fp16, int8)
+    # The precision of an engine that the node builds. auto: the fastest that agrees with fp32.
+    # (fp32, fp16, int8, auto)
     precision: "fp16"
-    # For int8: pictures, a video, a bag or a calibration cache.
+    # For int8 and auto: pictures, a video, a bag or a calibration cache.
     calibration: ""
     # The image topic, if the calibration bag has several.
     calibration_topic: ""
@@ -25,6 +26,11 @@
     workspace_mb: 0
     # Build for this DLA, with GPU fallback. -1: the GPU. (-1 to 3)
     dla_core: -1
+    # How long the builder searches for fast kernels. -1: TensorRT's default. (-1 to 5)
+    optimization_level: -1
+    # Whether the GPU works on frames and masks in host memory. auto: mapped on a Jetson. (auto,
+    # mapped, copied)
+    buffers: "auto"
     # TensorRT plugin libraries that the engine needs.
     # plugin_libraries: [/path/to/libyolo_layer.so]
     # An external LiteRT delegate, such as libarmnnDelegate.so.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 from itertools import islice
+from typing import Any
 
 import cv2
 
@@ -56,6 +57,22 @@ def _frames(arguments: argparse.Namespace) -> list[Frame]:
     )
 
 
+def _compare_buffers(
+    arguments: argparse.Namespace, frames: list[Frame], usual: dict[str, Any]
+) -> dict[str, dict[str, float]]:
+    """Mapped memory saves two copies, but an Orin's GPU does not cache it."""
+    other = "copied" if usual["buffers"] == "mapped" else "mapped"
+    with common.load_model(arguments.model, arguments, buffers=other) as loaded:
+        runs = {usual["buffers"]: usual, other: measure(loaded, frames, arguments.frames)}
+    compared = {}
+    for name, figures in runs.items():
+        total, rate = figures["stages_ms"]["total"]["median"], figures["frames_per_second"]
+        compared[name] = {"total_ms": total, "frames_per_second": rate}
+        note = " (the default here)" if figures is usual else ""
+        print(f"buffers {name}: {total:.3f} ms, {rate:.1f} frames a second{note}")
+    return compared
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.frames < 1:
         raise InputError("--frames must be 1 or more")
@@ -71,6 +88,8 @@ def run(arguments: argparse.Namespace) -> int:
         for part, value in figures["on_gpu_ms"].items() if stage == "GPU" else ():
             print(f"  {part:18}{value:10.3f}")
     print(f"{figures['frames_per_second']:.1f} frames a second when frames overlap")
+    if figures["buffers"] and arguments.buffers in (None, "auto"):
+        figures["by_buffers"] = _compare_buffers(arguments, frames, figures)
     if arguments.json:
         write_atomically(arguments.json, json.dumps(figures, indent=1).encode())
     return 0

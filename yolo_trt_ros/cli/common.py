@@ -16,7 +16,7 @@ from yolo_trt_ros.convert.options import PRECISIONS
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.inference.backends import BACKEND_CHOICES
 from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.inference.settings import BUFFER_CHOICES, Settings
 from yolo_trt_ros.models.selection import select
 from yolo_trt_ros.system import progress
 
@@ -64,15 +64,26 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_build_flags(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("engines that we build").add_argument
-    flag("--precision", choices=PRECISIONS, default="fp16", help="default: fp16")
+    flag(
+        "--precision",
+        choices=PRECISIONS,
+        default="fp16",
+        help="default: fp16; auto keeps the fastest that agrees with fp32",
+    )
     flag(
         "--calibration",
         metavar="PATH",
-        help="for int8: pictures, a video, a bag or a calibration cache",
+        help="for int8 and auto: pictures, a video, a bag or a calibration cache",
     )
     flag("--batch", type=int, metavar="N", help="the largest batch, for a dynamic model")
     flag("--workspace-mb", type=int, metavar="MB", help="limit the builder's scratch memory")
     flag("--dla-core", type=int, metavar="N", help="run on this DLA, with GPU fallback")
+    flag(
+        "--optimization-level",
+        type=int,
+        metavar="0..5",
+        help="0 builds quickest, 5 searches longest (default: TensorRT's)",
+    )
     flag("--cache-dir", metavar="DIR", help="default: ~/.cache/yolo_trt_ros")
 
 
@@ -98,6 +109,11 @@ def add_detector_flags(
         help="one class's own threshold",
     )
     flag("--max-detections", type=int, metavar="N", help="default: 300")
+    flag(
+        "--buffers",
+        choices=BUFFER_CHOICES,
+        help="frames and masks in host memory, or copied (default: mapped on a Jetson)",
+    )
     flag("--threads", type=int, metavar="N", help="CPU threads")
     flag("--delegate", metavar="SO", help="an external LiteRT delegate")
     flag(

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from yolo_trt_ros.cli import common
-from yolo_trt_ros.convert.options import PRECISIONS
+from yolo_trt_ros.convert.options import AUTO, PRECISIONS
 from yolo_trt_ros.inference.backends import BACKEND_CHOICES
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
@@ -71,7 +71,9 @@ def _measure(arguments: argparse.Namespace) -> Agreement:
         arguments.reference_backend or arguments.backend,
         arguments.reference_precision,
     )
-    plain = {} if precision == "int8" else {"calibration": None, "dla_core": None}
+    plain: dict[str, object] = {"buffers": "auto", "optimization_level": None}
+    if precision not in ("int8", AUTO):
+        plain.update(calibration=None, dla_core=None)
     with ExitStack() as stack:
         reference = stack.enter_context(
             common.load_model(

@@ -170,6 +170,8 @@ def open_engine(source: ModelSource, options: LoadOptions) -> tuple[TensorRtNetw
         return TensorRtNetwork(file, size, build.batch, dla_core, options.cache_dir), file
 
     if source.kind == "engine":
+        if build.optimization_level is not None:
+            raise InputError(f"{source.path} is built already; leave optimization_level unset")
         file = read_engine(source.path)
         try:
             return opened(file)

@@ -16,6 +16,7 @@ from yolo_trt_ros.system.files import default_cache_dir
 
 MAX_DETECTIONS_LIMIT = 3000
 MAX_TRITON_SECONDS = 600
+BUFFER_CHOICES = ("auto", "mapped", "copied")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class LoadOptions:
     # Called often during long waits; it may raise to give up.
     tick: Callable[[], None] = lambda: None
     triton_timeout: float = 2.0
+    buffers: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Settings:
     cache_dir: str | Path | None = None
     triton_timeout: float = 2.0
     while_waiting: Callable[[], None] | None = None
+    optimization_level: int | None = None
+    buffers: str = "auto"
 
     def source(self, model: str | Path) -> ModelSource:
         if isinstance(self.description, Mapping):
@@ -78,6 +82,8 @@ class Settings:
             raise InputError(
                 f"triton_timeout is {self.triton_timeout}; use up to {MAX_TRITON_SECONDS} seconds"
             )
+        if self.buffers not in BUFFER_CHOICES:
+            raise InputError(f"buffers is {self.buffers!r}; use one of {', '.join(BUFFER_CHOICES)}")
         build = BuildOptions(
             self.precision,
             str(self.calibration) if self.calibration else None,
@@ -85,6 +91,7 @@ class Settings:
             self.batch,
             workspace_mb=self.workspace_mb,
             dla_core=self.dla_core,
+            optimization_level=self.optimization_level,
         )
         delegate_options = {
             key: str(value).lower() if isinstance(value, bool) else str(value)
@@ -99,4 +106,5 @@ class Settings:
             (str(Path(self.delegate).expanduser()), delegate_options) if self.delegate else None,
             self.while_waiting or (lambda: None),
             self.triton_timeout,
+            self.buffers,
         )

@@ -40,12 +40,14 @@ def measure(loaded: LoadedModel, frames: list[Frame], count: int) -> dict[str, A
     for outcome in loaded.detect(islice(cycle(frames), count)):
         _ = isinstance(outcome, FrameError) or outcome.instance_mask
     rate = count / (time.perf_counter() - started)
-    on_gpu = (
-        stage_milliseconds(runner, frames[0], selection) if isinstance(runner, CudaRunner) else {}
-    )
+    on_gpu, buffers = {}, None
+    if isinstance(runner, CudaRunner):
+        on_gpu = stage_milliseconds(runner, frames[0], selection)
+        buffers = "mapped" if runner.mapped else "copied"
     return {
         "backend": loaded.backend,
         "precision": loaded.precision,
+        "buffers": buffers,
         "frame": f"{frames[0].width}x{frames[0].height}",
         "detections": float(np.mean(detections)),
         "frames_per_second": rate,

@@ -42,6 +42,8 @@ def as_onnx(source: ModelSource, options: LoadOptions) -> Servable:
     from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
     from yolo_trt_ros.convert.conversion import convert
 
+    if options.build.optimization_level is not None or options.build.dla_core is not None:
+        raise InputError("--dla-core and --optimization-level apply to engines; add --format plan")
     converted = convert(source, options.build)
     if converted.reference.model is None:
         raise InputError(f"{source} ends in a TensorRT plugin; export it with --format plan")

@@ -275,7 +275,8 @@ def test_a_size_profile_serves_every_size_within_it(tmp_path, cli):
 
 def test_bench_gives_each_stage(engine, cli, tmp_path):
     assert cli("bench", engine, "--frames", 20, "--json", tmp_path / "b.json")[0] == 0
-    stages = json.loads((tmp_path / "b.json").read_text())["on_gpu_ms"]
+    figures = json.loads((tmp_path / "b.json").read_text())
+    stages = figures["on_gpu_ms"]
     assert list(stages) == [
         "letterbox",
         "engine",

@@ -9,6 +9,7 @@ from support.graphs import with_dynamic_batch
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.core.compat import zip_equal
+from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import PinnedBuffer
 from yolo_trt_ros.runners.cuda.frame_buffers import FrameBuffers
 from yolo_trt_ros.runners.cuda.runner import MAX_PINNED_FRAME_BYTES
@@ -20,8 +21,8 @@ SCENES = [moving_scene(1.3 * k, *((320, 240), (255, 191), (640, 360))[k % 3]) fo
 
 
 @pytest.fixture
-def detector(either_memory):
-    with Detector(SAMPLE_MODEL) as detector:
+def detector(buffers):
+    with Detector(SAMPLE_MODEL, buffers=buffers) as detector:
         yield detector
 
 
@@ -41,6 +42,14 @@ def assert_finds(scenes, results):
         assert_finds_scene(scene, result.class_ids, result.boxes, result.masks)
 
 
+def test_only_copied_buffers_are_transferred(buffers, detector, monkeypatch):
+    driver, downloads = the_gpu().driver, []
+    download = driver.memcpy_dtoh_async
+    monkeypatch.setattr(driver, "memcpy_dtoh_async", lambda *a: downloads.append(download(*a)))
+    assert detector.detect([SCENES[0].picture])[0].instance_mask.max() == 3
+    assert len(downloads) == (buffers == "copied")
+
+
 def test_they_are_not_copied_nor_overwritten_while_in_flight(detector, monkeypatch):
     monkeypatch.setattr(FrameBuffers, "copy", lambda *_: pytest.fail("copied"))
     frames = (received(detector, scene) for scene in SCENES * 5)
@@ -48,8 +57,10 @@ def test_they_are_not_copied_nor_overwritten_while_in_flight(detector, monkeypat
 
 
 @pytest.mark.parametrize("batch", [1, 5])
-def test_they_mix_with_plain_and_padded_frames(either_memory, tmp_path, batch):
-    detector = Detector(with_dynamic_batch(SAMPLE_MODEL, tmp_path / "batch.onnx"), batch=batch)
+def test_they_mix_with_plain_and_padded_frames(buffers, tmp_path, batch):
+    detector = Detector(
+        with_dynamic_batch(SAMPLE_MODEL, tmp_path / "batch.onnx"), batch=batch, buffers=buffers
+    )
     frames = [
         (received(detector, scene), scene.picture, received(detector, scene, 7))[k // 2 % 3]
         for k, scene in enumerate(SCENES)

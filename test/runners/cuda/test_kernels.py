@@ -82,13 +82,13 @@ def random_segmenter(folder, dtype=np.float32):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_decode_nms_and_masks_agree_on_random_outputs(tmp_path, dtype, either_memory):
+def test_decode_nms_and_masks_agree_on_random_outputs(tmp_path, dtype, buffers):
     graph = random_segmenter(tmp_path, dtype)
     pictures = [
         np.zeros((h, w, 3), np.uint8)
         for w, h in ((1280, 720), (333, 517), (1242, 375), (31, 17), (1, 1), (640, 640))
     ]
-    on_gpu = Detector(engine_as_is(graph), score_threshold=0.1).detect(pictures)
+    on_gpu = Detector(engine_as_is(graph), score_threshold=0.1, buffers=buffers).detect(pictures)
     for found, expected in zip_equal(
         on_gpu, Detector(graph, "onnxruntime", score_threshold=0.1).detect(pictures)
     ):

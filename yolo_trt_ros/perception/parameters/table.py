@@ -7,10 +7,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from yolo_trt_ros.convert.options import MAX_BATCH, PRECISIONS
+from yolo_trt_ros.convert.options import MAX_BATCH, MAX_OPTIMIZATION_LEVEL, PRECISIONS
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.inference.backends import BACKEND_CHOICES
-from yolo_trt_ros.inference.settings import MAX_DETECTIONS_LIMIT, MAX_TRITON_SECONDS
+from yolo_trt_ros.inference.settings import BUFFER_CHOICES, MAX_DETECTIONS_LIMIT, MAX_TRITON_SECONDS
 
 START, LIVE, RELOAD = "at start", "live", "live, reloads the model"
 MAX_CAMERAS = 32
@@ -110,11 +110,16 @@ PARAMETERS = (
     Spec(
         "precision",
         "fp16",
-        "The precision of an engine that the node builds.",
+        "The precision of an engine that the node builds. auto: the fastest that agrees with fp32.",
         RELOAD,
         choices=PRECISIONS,
     ),
-    Spec("calibration", "", "For int8: pictures, a video, a bag or a calibration cache.", RELOAD),
+    Spec(
+        "calibration",
+        "",
+        "For int8 and auto: pictures, a video, a bag or a calibration cache.",
+        RELOAD,
+    ),
     Spec("calibration_topic", "", "The image topic, if the calibration bag has several.", RELOAD),
     Spec("input_size", "", "WIDTHxHEIGHT, for a model with a dynamic input size.", RELOAD),
     Spec(
@@ -131,6 +136,18 @@ PARAMETERS = (
     ),
     Spec("workspace_mb", 0, "The builder's scratch memory. 0: no limit.", limits=(0, 262144)),
     Spec("dla_core", -1, "Build for this DLA, with GPU fallback. -1: the GPU.", limits=(-1, 3)),
+    Spec(
+        "optimization_level",
+        -1,
+        "How long the builder searches for fast kernels. -1: TensorRT's default.",
+        limits=(-1, MAX_OPTIMIZATION_LEVEL),
+    ),
+    Spec(
+        "buffers",
+        "auto",
+        "Whether the GPU works on frames and masks in host memory. auto: mapped on a Jetson.",
+        choices=BUFFER_CHOICES,
+    ),
     Spec("plugin_libraries", [], "TensorRT plugin libraries that the engine needs."),
     Spec("delegate", "", "An external LiteRT delegate, such as libarmnnDelegate.so."),
     Spec("delegate_options", {}, "The delegate's options, as a list of key=value."),

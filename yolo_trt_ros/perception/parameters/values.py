@@ -93,5 +93,5 @@ def selection_for(values: Mapping[str, Any], names: Sequence[str]) -> Selection:
 def settings_for(values: Mapping[str, Any]) -> Settings:
     same = {field.name: values[field.name] for field in fields(Settings) if field.name in values}
     same["batch"] = values["batch"] or max(len(values["cameras"]), 1)
-    same["dla_core"] = None if values["dla_core"] < 0 else values["dla_core"]
+    same.update({name: None for name in ("dla_core", "optimization_level") if values[name] < 0})
     return Settings(**same)

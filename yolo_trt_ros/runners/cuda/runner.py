@@ -54,10 +54,15 @@ class CudaRunner:
 
     @in_context
     def __init__(
-        self, model: Model, network: TensorRtNetwork, max_detections: int, cache_dir: Path
+        self,
+        model: Model,
+        network: TensorRtNetwork,
+        max_detections: int,
+        cache_dir: Path,
+        mapped: bool,
     ) -> None:
         gpu = the_gpu()
-        self.batch, self.network = model.geometry.batch, network
+        self.batch, self.network, self.mapped = model.geometry.batch, network, mapped
         self._memory, self._label_pool, self._frame_pool = Memory(), PinnedPool(), PinnedPool()
         self._upload_stream, self._download_stream = gpu.new_stream(), gpu.new_stream()
         self._logits_stream = gpu.new_stream()  # so that whole masks wait for no other frame
@@ -67,7 +72,7 @@ class CudaRunner:
         self.stages: Any = None
         try:
             self.stages = Stages(model, max_detections, network.stream, self._memory, cache_dir)
-            shared = (network, self.stages, self._memory, self._label_pool, gpu.integrated)
+            shared = (network, self.stages, self._memory, self._label_pool, mapped)
             self.slots.extend(Slot(model, max_detections, *shared) for _ in range(self.depth))
             self._capture()
             network.save_kernels()
