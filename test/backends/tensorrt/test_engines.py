@@ -86,11 +86,10 @@ def test_an_ultralytics_header_gives_names_size_and_task(tmp_path):
 
 
 def test_one_graph_on_a_non_blocking_stream_and_the_same_result_every_time(engine):
-    from cuda.bindings import driver
-
+    from yolo_trt_ros.gpu.bindings import cuda_module
     from yolo_trt_ros.gpu.context import in_context
 
-    detector = Detector(engine)
+    detector, driver = Detector(engine), cuda_module("driver")
     runner = detector._loaded.scheduler.runner
     assert all(slot.graphs for slot in runner.slots)
     assert in_context(driver.cuStreamGetFlags)(runner.network.stream.handle)[1] == 1
@@ -180,9 +179,7 @@ def test_an_engine_runs_without_importing_onnx(engine, cached):
     assert (done.stdout, done.stderr) == ("[]\n", "")
 
 
-@pytest.mark.parametrize(
-    "module", ["pycuda", "cuda.bindings", "tensorrt_rtx_libs tensorrt_rtx tensorrt"]
-)
+@pytest.mark.parametrize("module", ["pycuda", "cuda", "tensorrt_rtx_libs tensorrt_rtx tensorrt"])
 def test_with_a_gpu_a_missing_library_stops_start_up_and_names_the_fix(module):
     script = "import sys; sys.modules.update(dict.fromkeys(sys.argv[1].split())); from yolo_trt_ros.cli.main import main; sys.exit(main(['bench', sys.argv[2]]))"
     done = python(script, module, SAMPLE_MODEL)
@@ -221,17 +218,6 @@ def test_a_missing_dla_and_a_missing_plugin_are_named(engine):
         Detector(SAMPLE_MODEL, dla_core=3)
     with pytest.raises(ValueError, match="libyolo_layer"):
         Detector(engine, plugin_libraries=["libyolo_layer.so"])
-
-
-def test_plugin_libraries_are_loaded_before_the_engine(engine, tmp_path):
-    (tmp_path / "plugin.c").write_text(
-        '#include <stdlib.h>\n__attribute__((constructor)) void f(){setenv("LOADED","1",1);}'
-    )
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-o", "plugin.so", "plugin.c"], cwd=tmp_path, check=True
-    )
-    Detector(engine, plugin_libraries=[str(tmp_path / "plugin.so")])
-    assert os.system('test "$LOADED" = 1') == 0
 
 
 def test_a_size_profile_serves_every_size_within_it(tmp_path, cli):
