@@ -56,7 +56,7 @@ class Report:
     def add(self, group: str, figures: Mapping[str, float]) -> None:
         for name, value in figures.items():
             self.figures[f"{group}: {name}"] = round(value, 4)
-            print(f"          {group}: {name} = {value:.3f}", flush=True)
+            print(f"          {group}: {name} = {value:.4f}", flush=True)
 
     def target(
         self,

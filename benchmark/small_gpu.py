@@ -1,0 +1,51 @@
+"""Confines this process to a few of the GPU's multiprocessors, with a CUDA green context."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from yolo_trt_ros.gpu.bindings import cuda_module
+from yolo_trt_ros.gpu.context import in_context, the_gpu
+
+
+def _checked(answer: tuple[Any, ...]) -> Any:
+    if answer[0]:
+        raise RuntimeError(f"CUDA refuses the green context: {answer[0].name}")
+    return answer[1]
+
+
+@in_context
+def _green_context(multiprocessors: int) -> Any:
+    cuda = cuda_module("driver")
+    device = _checked(cuda.cuDeviceGet(0))
+    kind = cuda.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM
+    whole = _checked(cuda.cuDeviceGetDevResource(device, kind))
+    part = _checked(cuda.cuDevSmResourceSplitByCount(1, whole, 0, multiprocessors))[0]
+    assert part.sm.smCount == multiprocessors
+    description = _checked(cuda.cuDevResourceGenerateDesc([part], 1))
+    flags = cuda.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM
+    green = _checked(cuda.cuGreenCtxCreate(description, device, flags))
+    return _checked(cuda.cuCtxFromGreenCtx(green))
+
+
+class _Confined:
+    """pycuda keeps its own stack of contexts; the driver's current one is swapped behind it."""
+
+    def __init__(self, multiprocessors: int) -> None:
+        self._primary, self._green = the_gpu().context, _green_context(multiprocessors)
+        self._make_current = cuda_module("driver").cuCtxSetCurrent
+
+    def push(self) -> None:
+        self._primary.push()
+        self._make_current(self._green)
+
+    def pop(self) -> None:
+        self._primary.pop()
+        if the_gpu().driver.Context.get_current():
+            self._make_current(self._green)
+
+
+def confine_to(multiprocessors: int) -> None:
+    """0 leaves the whole GPU."""
+    if multiprocessors:
+        object.__setattr__(the_gpu(), "context", _Confined(multiprocessors))
