@@ -1,7 +1,7 @@
 """python -m benchmark.precision DATA [FORM...]: size, latency and mAP for each precision.
 
-The fp forms run as engines. The int8 forms are Q/DQ graphs under ONNX Runtime, which any machine can
-run; benchmark.int8 times the engines.
+The fp forms run as engines. The int8 forms are Q/DQ graphs under ONNX Runtime, which any machine
+can run; benchmark.int8 times the engines.
 """
 
 from __future__ import annotations

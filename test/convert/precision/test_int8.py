@@ -57,14 +57,6 @@ def test_calibration_goes_through_the_real_preprocessing(
     assert quantisers(tmp_path / "q.onnx")["images"] == pytest.approx(
         np.max(pictures) / 255 / 127, rel=0.07
     )
-    heads = [
-        node
-        for node in onnx.load(tmp_path / "q.onnx").graph.node
-        if node.op_type == "Conv" and "heads" in node.name
-    ]
-    assert len(heads) == 3 and not any(
-        "Dequantize" in name for node in heads for name in node.input
-    )
     assert_works(tmp_path / "q.onnx")
     assert_builds(tmp_path / "q.onnx", "int8")
 

@@ -66,8 +66,8 @@ class Int8Tensors:
         group_of = {name: group for name, group in group_of.items() if self._may_round(name)}
         for node in reversed(self.wiring.graph.node):
             moved = moved_inputs(node)
-            if moved and all(map(self._may_round, moved)) and group_of.keys() & set(node.output):
-                names = (*moved, *node.output)
+            names = (*moved, *node.output)
+            if moved and all(map(self._may_round, names)) and group_of.keys() & set(node.output):
                 joined = list(dict.fromkeys(m for n in names for m in group_of.get(n, [n])))
                 group_of.update(dict.fromkeys(joined, joined))
         made = (name for node in self.wiring.graph.node for name in (*node.input, *node.output))
