@@ -139,6 +139,7 @@ def test_the_installer_keeps_the_systems_numpy_opencv_and_tensorrt(tmp_path):
     assert installer.gpu_requirements(
         installer.cuda_major(tmp_path), is_jetson=True, has_tensorrt=False
     ) == ["cuda-bindings==12.*", "pycuda"]
+    assert installer.gpu_requirements(11, True, True) == ["cuda-python==11.8.*", "pycuda"]
     assert not any(
         "tensorrt" in name
         for name in installer.gpu_requirements(13, is_jetson=False, has_tensorrt=True)

@@ -1,11 +1,17 @@
 """NVRTC needs no GPU, so the kernels of every layout are compiled for the Jetsons' GPUs here."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 from support.graphs import planted_model, with_io
+from support.packages import side_installed
 from support.planted import CASES, yolov8
 from yolo_trt_ros import Detector
+from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.gpu.compiler import compile_cubin, load_nvrtc
 from yolo_trt_ros.runners.cuda.program import program_source
@@ -47,3 +53,33 @@ def test_other_tasks(tmp_path, target, metadata):
     assert_compiles(
         planted_model(tmp_path / "m.onnx", {"output0": yolov8(extras=3)}, metadata=metadata), target
     )
+
+
+COMPILE_FOR_XAVIER = """
+import sys
+from yolo_trt_ros.gpu.compiler import compile_cubin, nvrtc_version
+assert nvrtc_version() == (11, 8)
+for path in sys.argv[1:]:
+    assert b"paint_labels" in compile_cubin(open(path).read(), (7, 2))
+"""
+
+
+def test_jetpack_5s_bindings_compile_every_task_for_a_xavier(tmp_path):
+    if sys.version_info[:2] != (3, 8):
+        pytest.skip("JetPack 5 has Python 3.8; run OLD_PYTHON=3.8 scripts/test-oldest")
+    folder = side_installed("cuda-python==11.8.3", "nvidia-cuda-nvrtc-cu11==11.8.89")
+    models = [with_io(SAMPLE_MODEL, tmp_path / "half.onnx", np.float16, (np.float16,) * 2)]
+    for metadata in ({"task": "obb"}, {"task": "pose", "kpt_shape": [1, 3]}):
+        path = tmp_path / f"{metadata['task']}.onnx"
+        models.append(planted_model(path, {"output0": yolov8(extras=3)}, metadata=metadata))
+    sources = [path.with_suffix(".cu") for path in models]
+    for path, source in zip_equal(models, sources):
+        source.write_text(program_source(Detector(path, "onnxruntime")._loaded.model, 300))
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(folder), *sys.path]),
+        "LD_LIBRARY_PATH": str(folder / "nvidia/cuda_nvrtc/lib"),
+    }
+    command = [sys.executable, "-c", COMPILE_FOR_XAVIER, *sources]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
