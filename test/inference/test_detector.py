@@ -155,3 +155,17 @@ def test_without_a_gpu_auto_takes_the_cpu_and_says_why(monkeypatch, caplog, tmp_
 def test_a_bad_setting_names_the_fix(options, message):
     with pytest.raises(ValueError, match=message):
         Detector(SAMPLE_MODEL, **{"backend": "onnxruntime", **options})
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"buffers": "mapped"}, "apply to TensorRT"),
+        ({"optimization_level": 0}, "apply to TensorRT"),
+        ({"buffers": "pinned"}, "auto, mapped, copied"),
+        ({"optimization_level": 6}, "use 0 to 5"),
+    ],
+)
+def test_tensorrts_settings_are_checked_and_not_ignored_on_the_cpu(setting, message):
+    with pytest.raises(ValueError, match=message):
+        Detector(SAMPLE_MODEL, "onnxruntime", **setting)
