@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yolo_trt_ros.core.errors import DeviceError
-from yolo_trt_ros.gpu.bindings import cuda_module
+from yolo_trt_ros.gpu.bindings import cuda_module, graph_instantiator
 from yolo_trt_ros.gpu.context import the_gpu
 
 
@@ -40,7 +40,6 @@ def capture(stream: Any, enqueue: Callable[[], None]) -> Graph | None:
         status, graph = driver.cuStreamEndCapture(handle)
     if status:
         return None
-    # cuGraphInstantiate takes other arguments in CUDA 11.
-    status, executable = driver.cuGraphInstantiateWithFlags(graph, 0) if enqueued else (True, None)
+    status, executable = graph_instantiator()(graph, 0) if enqueued else (True, None)
     driver.cuGraphDestroy(graph)
     return None if status else Graph(driver, executable, handle)

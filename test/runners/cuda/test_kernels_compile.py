@@ -57,7 +57,9 @@ def test_other_tasks(tmp_path, target, metadata):
 
 COMPILE_FOR_XAVIER = """
 import sys
+from support.driver_calls import assert_the_driver_has_what_we_call
 from yolo_trt_ros.gpu.compiler import compile_cubin, nvrtc_version
+assert_the_driver_has_what_we_call()
 assert nvrtc_version() == (11, 8)
 for path in sys.argv[1:]:
     assert b"paint_labels" in compile_cubin(open(path).read(), (7, 2))
