@@ -56,6 +56,7 @@ def build_plan(
         weak_typing.allow_precision(trt, config, options.precision)
         if options.precision != "fp32":
             weak_typing.pin_fp32(trt, network, *_fp32_and_other_tensors(graph, fp32_layers))
+            weak_typing.pin_convolutions(trt, network, int8_scales or {})
         weak_typing.set_int8_scales(network, int8_scales or {})
     if options.optimization_level is not None:
         versions.set_optimization_level(trt, config, options.optimization_level)

@@ -46,6 +46,17 @@ def pin_fp32(
                 layer.set_output_type(k, trt.float32)
 
 
+def pin_convolutions(trt: Any, network: Any, int8_tensors: Collection[str]) -> None:
+    """Those that are not FP32. Left to itself, the builder times each at every precision, which
+    is slow, and on a busy GPU picks FP32 for many."""
+    for index in range(network.num_layers):
+        layer = network.get_layer(index)
+        is_convolution = layer.type in (trt.LayerType.CONVOLUTION, trt.LayerType.DECONVOLUTION)
+        # Weights that come through Q/DQ are a second input, and decide the precision.
+        if is_convolution and layer.num_inputs == 1 and not layer.precision_is_set:
+            layer.precision = trt.int8 if layer.get_input(0).name in int8_tensors else trt.float16
+
+
 def set_int8_scales(network: Any, scales: Mapping[str, float]) -> None:
     tensors = [network.get_input(index) for index in range(network.num_inputs)]
     for index in range(network.num_layers):
