@@ -129,12 +129,12 @@ def _add_profile(
             f"the input size {best.width}x{best.height} must lie between the smallest and the "
             "largest size; set `input_size`"
         )
-    if dynamic := [name for name, tensor in declared.items() if -1 in tensor.shape]:
-        smallest, tuned, largest = (fixed_inputs(declared, g.shape) for g in (low, best, high))
-        profile = builder.create_optimization_profile()
-        for name in dynamic:
-            profile.set_shape(name, smallest[name].shape, tuned[name].shape, largest[name].shape)
-        config.add_optimization_profile(profile)
+    # Also for fixed inputs: without one, TensorRT 8 cannot run shapes that depend on the data.
+    smallest, tuned, largest = (fixed_inputs(declared, g.shape) for g in (low, best, high))
+    profile = builder.create_optimization_profile()
+    for name in declared:
+        profile.set_shape(name, smallest[name].shape, tuned[name].shape, largest[name].shape)
+    config.add_optimization_profile(profile)
 
 
 def _load_timings(config: Any, path: Path | None) -> Any:
