@@ -15,6 +15,7 @@ from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, add_metadata, keep_outputs
 from yolo_trt_ros.convert.graph.nms import without_graph_nms
 from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_plugin
+from yolo_trt_ros.convert.graph.splits import without_rejoined_splits
 from yolo_trt_ros.convert.options import AUTO, BuildOptions, shares_of
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
 from yolo_trt_ros.convert.precision.foreign_int8 import (
@@ -179,6 +180,8 @@ def convert(source: ModelSource, options: BuildOptions) -> Converted:
     frames = [probe_frame()]
     if calibration and not looks_like_cache(calibration):
         frames = graph.pictures([calibration], options.calibration_topic)
+    if not is_quantised(graph.body):
+        graph.body = without_rejoined_splits(graph.body)
     geometry = InputGeometry.of(graph.image)
     add_metadata(graph.body, {"imgsz": str([geometry.height, geometry.width])})
     after_plugin = [node.name for node in graph.tail.nodes] if graph.tail else []
