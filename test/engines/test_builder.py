@@ -1,6 +1,7 @@
 """What the builder really made of a graph."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,10 +12,14 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.backends.tensorrt import versions
-from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers
-from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.backends.tensorrt.engine_file import new_engine, write_engine
+from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers, convolution_precisions
+from yolo_trt_ros.convert.conversion import convert
+from yolo_trt_ros.convert.graph.editing import metadata_of
+from yolo_trt_ros.convert.options import BuildOptions, shares_of
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.gpu.context import in_context
+from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -40,17 +45,29 @@ def built(cli, model, engine, *flags):
     return record, {c["Name"]: c["Inputs"][0]["Format/Datatype"].upper() for c in convolutions}
 
 
-@pytest.mark.parametrize("form", ["pictures", "q/dq"])
-def test_an_int8_engine_reports_the_precisions_that_it_has(
-    cli, tmp_path, scenes, weakly_typed, form
-):
-    model, flags = SAMPLE_MODEL, ["--precision", "int8", "--calibration", scenes]
-    if form == "q/dq":
-        assert cli("convert", model, *flags, "-o", tmp_path / "q.onnx")[0] == 0
-        model, flags = tmp_path / "q.onnx", flags[:2]
-    record, types = built(cli, model, tmp_path / "m.engine", *flags)
+def test_an_int8_engine_reports_the_precisions_that_it_has(cli, tmp_path, scenes, weakly_typed):
+    flags = ["--precision", "int8", "--calibration", scenes]
+    record, types = built(cli, SAMPLE_MODEL, tmp_path / "m.engine", *flags)
     share = np.mean(["INT8" in text for text in types.values()])
-    assert share > 0.5 and record["convolutions"]["int8"] == pytest.approx(share, abs=0.001)
+    assert share > 0.7 and record["convolutions"]["int8"] == pytest.approx(share, abs=0.001)
+
+
+def test_scales_on_tensors_give_int8_without_qdq(tmp_path, scenes, weakly_typed):
+    """What a DLA gets, built for the GPU."""
+    options = BuildOptions("int8", str(scenes), dla_core=0)
+    converted = convert(Settings().source(SAMPLE_MODEL), options)
+    plan = in_context(build_plan)(
+        converted.body.SerializeToString(),
+        converted.reference.network.inputs,
+        replace(options, dla_core=None),
+        fp32_layers=converted.fp32_layers,
+        int8_scales=converted.int8_scales,
+    )
+    layers = in_context(built_layers)(versions.import_tensorrt(), plan)
+    assert shares_of(convolution_precisions(layers))["int8"] > 0.7
+    write_engine(tmp_path / "m.engine", new_engine(plan, metadata_of(converted.body), {}))
+    (result,) = Detector(tmp_path / "m.engine").detect([SCENE.picture])
+    assert_finds_scene(SCENE, result.class_ids, result.boxes, result.masks)
 
 
 def test_layers_that_need_fp32_keep_it_beside_int8(cli, tmp_path, scenes, weakly_typed):

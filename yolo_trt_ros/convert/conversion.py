@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -31,7 +31,7 @@ from yolo_trt_ros.convert.precision.int8_sensitivity import (
     JUDGING_PICTURES,
     without_sensitive_tensors,
 )
-from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, Scales
+from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, Scales, narrow_stem
 from yolo_trt_ros.convert.precision.qdq import with_qdq
 from yolo_trt_ros.convert.reading import read_graph
 from yolo_trt_ros.core.errors import InputError
@@ -102,8 +102,6 @@ class Converted:
     body: ModelProto
     fp32_layers: frozenset[str]  # those that a builder must not lower
     int8_scales: Scales = field(default_factory=dict)
-    # Whether a builder can make an INT8 engine of the float graph and these scales alone.
-    scales_suffice: bool = False
 
     @property
     def tail(self) -> PluginTail | None:
@@ -111,9 +109,6 @@ class Converted:
 
     def whole(self) -> ModelProto:
         return self.tail.reattach(self.body) if self.tail else self.body
-
-    def without_qdq(self) -> Converted:
-        return replace(self, body=self.reference.body)
 
     def layer_shares(self) -> dict[str, float]:
         """The share of the convolutions at each precision, as the graph has them."""
@@ -130,11 +125,15 @@ class Converted:
         return shares_of(precision(*n.input[:2]) for n in nodes if n.op_type in CONVOLUTIONS)
 
 
-def _calibrated_scales(graph: FloatGraph, tensors: Int8Tensors, frames: list[Frame]) -> Scales:
+def _calibrated_scales(
+    graph: FloatGraph, tensors: Int8Tensors, frames: list[Frame], on_dla: bool
+) -> Scales:
     scales = calibrate(graph.body, tensors, graph.inputs(frames), len(frames))
+    if not on_dla:
+        scales = tensors.without(scales, narrow_stem(graph.body, tensors))
     spread = frames[:: max(len(frames) // JUDGING_PICTURES, 1)][:JUDGING_PICTURES]
     judged = list(graph.inputs(spread))
-    return without_sensitive_tensors(graph.body, tensors, scales, graph.model, judged)
+    return without_sensitive_tensors(graph.body, tensors, scales, graph.model, judged, on_dla)
 
 
 def _to_int8(
@@ -153,11 +152,11 @@ def _to_int8(
     elif looks_like_cache(options.calibration_path):
         scales = scales_from_cache(tensors, read_cache(options.calibration_path))
     else:
-        scales = _calibrated_scales(graph, tensors, frames)
+        scales = _calibrated_scales(graph, tensors, frames, on_dla)
     if not scales:
         raise InputError("no layer of this model can be made INT8; use precision fp16")
     body = graph.body if on_dla else with_qdq(graph.body, tensors, scales)
-    return Converted(graph, body, kept, scales, on_dla or tensors.covers_activations(scales))
+    return Converted(graph, body, kept, scales)
 
 
 def convert(source: ModelSource, options: BuildOptions) -> Converted:

@@ -16,7 +16,6 @@ from yolo_trt_ros.backends.tensorrt.versions import (
     has_plugin,
     import_tensorrt,
     takes_precision_from_graph,
-    takes_scales_on_tensors,
     version_text,
 )
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers, convolution_precisions
@@ -45,8 +44,6 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
     trt = import_tensorrt()
     load_plugins(source.description.plugin_libraries or ())
     converted, timing_cache = convert(source, options), timings_path(cache_dir)
-    if converted.scales_suffice and takes_scales_on_tensors(trt):
-        converted = converted.without_qdq()
     graph, tail = converted.body, converted.tail
     plan = _build(graph, converted, options, timing_cache)
     tensors = check_plan(plan, converted.reference, options, cache_dir)

@@ -54,7 +54,13 @@ def test_calibration_goes_through_the_real_preprocessing(
     video.release()
     code, output, _ = convert_int8(cli, SAMPLE_MODEL, source, tmp_path / "q.onnx")
     assert code == 0 and output.count("\n") == 1
-    assert quantisers(tmp_path / "q.onnx")["images"] == pytest.approx(
+    scales = quantisers(tmp_path / "q.onnx")
+    convolutions = [node for node in onnx.load(SAMPLE_MODEL).graph.node if node.op_type == "Conv"]
+    # The narrow stem, which is at most a quarter of the tensors, stays in float.
+    assert [node.input[0] in scales for node in convolutions] == [False] * 2 + [True] * 15
+    dla = ("--dla-core", 0, "--write-cache", tmp_path / "dla.cache")
+    assert convert_int8(cli, SAMPLE_MODEL, source, tmp_path / "dla.onnx", *dla)[0] == 0
+    assert read_cache(tmp_path / "dla.cache").scales["images"] == pytest.approx(
         np.max(pictures) / 255 / 127, rel=0.07
     )
     assert_works(tmp_path / "q.onnx")

@@ -112,7 +112,7 @@ def new_network(trt: Any, builder: Any, strongly_typed: bool) -> Any:
 
 
 def takes_scales_on_tensors(trt: Any) -> bool:
-    """INT8 without Q/DQ, in which the builder fuses freely and picks each layer's precision."""
+    """INT8 without Q/DQ, as a DLA needs it."""
     return _is_classic_before(trt, 11)
 
 

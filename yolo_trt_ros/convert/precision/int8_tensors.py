@@ -6,15 +6,17 @@ them, and every change of scale, costs a layer that only converts.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Dict
 
-from onnx import GraphProto, NodeProto
+import onnx
+from onnx import GraphProto, ModelProto, NodeProto
 
 from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring
 
 # What one step of each INT8 tensor is worth, by name. A tensor without a scale stays in float.
 Scales = Dict[str, float]
+INT8_CHANNELS = 32
 _MOVERS = ("Concat", "MaxPool", "Resize", "Slice", "Split")
 _ACTIVATIONS = (
     *("Add", "BatchNormalization", "Clip", "Div", "HardSigmoid", "HardSwish", "LeakyRelu"),
@@ -50,6 +52,9 @@ class Int8Tensors:
             if self._has_int8_kernel(node) and node.name not in fp32_layers
         ]
         self.groups = self._grouped()
+        tail = wiring.box_arithmetic()
+        heads = (n for n in self.convolutions if all(r.name in tail for r in wiring.after(n)))
+        self.head_inputs = {node.input[0] for node in heads}
 
     def _has_int8_kernel(self, node: NodeProto) -> bool:
         shape = self._weight_shapes.get(node.input[1])
@@ -79,8 +84,7 @@ class Int8Tensors:
         return [name for group in self.groups for name in group]
 
     def within_activations(self, rounded: Collection[str]) -> list[str]:
-        """From an INT8 convolution up to a rounded tensor. A builder that does not fuse that
-        stretch into one kernel needs scales for it too."""
+        """From an INT8 convolution up to a rounded tensor. A DLA needs scales for these too."""
         wiring, between = self.wiring, set(self.between_layers)
         ends_rounded: set[str] = set()
         for node in reversed(wiring.graph.node):
@@ -107,11 +111,28 @@ class Int8Tensors:
         names = (*rounded, *self.within_activations(set(rounded)))
         return {name: scales[name] for name in names if scales.get(name)}
 
-    def covers_activations(self, scales: Scales) -> bool:
-        """As our calibration and TensorRT's do. Q/DQ files name little but convolutions' inputs."""
-        made = {node.output[0] for node in self.convolutions}
-        wanted = made.intersection(self.within_activations(scales))
-        return 2 * len(wanted & set(scales)) >= len(wanted)
+    def long_ways(self, rounded: Collection[str]) -> list[str]:
+        """What a residual adds to its rounded short cut, where that ends in an activation. Rounded,
+        it is fused with its convolution; a convolution's own output is fused with the sum."""
+        within, wiring = set(self.within_activations(rounded)), self.wiring
+        sums = (n for n in wiring.graph.node if n.op_type == "Add" and n.output[0] in rounded)
+        return [
+            name
+            for node in sums
+            for name in node.input
+            if name in within
+            and any(other in rounded for other in node.input)
+            and wiring.producer[name].op_type not in CONVOLUTIONS
+        ]
+
+    def stored(self, scales: Scales) -> Scales:
+        """Those that an engine on the GPU holds in INT8. The rest lie within fused layers."""
+        rounded = [name for name in self.between_layers if name in scales]
+        names = (*rounded, *self.long_ways(set(rounded)))
+        return {name: scales[name] for name in names if name in scales}
+
+    def without(self, scales: Scales, names: Iterable[str]) -> Scales:
+        return self.usable({**scales, **dict.fromkeys(names, 0.0)})
 
     def shared(self, scales: Mapping[str, float]) -> Scales:
         """Each group gets the widest of its members' scales."""
@@ -119,3 +140,15 @@ class Int8Tensors:
         for group in self.groups:
             result.update(dict.fromkeys(group, max(scales.get(name, 0) for name in group)))
         return self.usable(result)
+
+
+def narrow_stem(model: ModelProto, tensors: Int8Tensors) -> list[str]:
+    """The first tensors, up to the last that has few channels. A GPU pads INT8 to 32 channels, so
+    these are faster in FP16, and INT8 harms them most."""
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    channels = {v.name: d.dim_value for v in inferred for d in v.type.tensor_type.shape.dim[1:2]}
+    first = tensors.groups[: len(tensors.groups) // 4]
+    channels[model.graph.input[0].name] = 3
+    is_narrow = [any(0 < channels.get(name, 0) < INT8_CHANNELS for name in g) for g in first]
+    length = max((index + 1 for index, narrow in enumerate(is_narrow) if narrow), default=0)
+    return [name for group in first[:length] for name in group]

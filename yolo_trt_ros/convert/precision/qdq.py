@@ -74,16 +74,15 @@ def _with_per_channel_opset(model: ModelProto) -> ModelProto:
 
 
 def with_qdq(model: ModelProto, tensors: Int8Tensors, scales: Scales) -> ModelProto:
-    """An activation gets no Q/DQ within it, so that TensorRT may fuse it into its convolution."""
+    """An activation gets no Q/DQ within it, so that TensorRT fuses it into its convolution."""
     writer, weights = _Writer(_with_per_channel_opset(model)), weights_of(model.graph)
-    between = {name: scales[name] for name in tensors.between_layers if name in scales}
+    between = tensors.stored(scales)
     convolutions = {node.name for node in tensors.convolutions if node.input[0] in between}
 
     def int8_inputs(node: NodeProto) -> list[str]:
         if node.name in convolutions:
             return [node.input[0]]
         if node.op_type == "Add":
-            # A residual's short cut. Its long way stays float, to be fused with the sum.
             return [name for name in node.input if name in between]
         moved = moved_inputs(node)
         keeps_scale = len({between.get(name) for name in (*moved, *node.output)}) == 1
@@ -99,14 +98,15 @@ def with_qdq(model: ModelProto, tensors: Int8Tensors, scales: Scales) -> ModelPr
     return writer.finished()
 
 
-def simulated(model: ModelProto, tensors: Int8Tensors, scales: Scales) -> ModelProto:
-    """For ONNX Runtime: the worst that a builder may do, in which each convolution's own output is
-    rounded too. The weights stay floats, so no integer kernel of the CPU adds errors of its own."""
+def simulated(model: ModelProto, tensors: Int8Tensors, scales: Scales, on_dla: bool) -> ModelProto:
+    """For ONNX Runtime. The weights stay floats, so that no integer kernel of the CPU adds errors
+    of its own. A DLA rounds each convolution's own output too."""
     writer, weights = _Writer(model), weights_of(model.graph)
     writer.model.opset_import[0].version = max(opset_of(model), 10)
     convolutions = {node.name: node for node in tensors.convolutions if node.input[0] in scales}
-    stored = {*tensors.between_layers, *(node.output[0] for node in convolutions.values())}
-    stored &= set(scales)
+    stored = set(tensors.stored(scales))
+    if on_dla:
+        stored.update(scales.keys() & {node.output[0] for node in convolutions.values()})
     for node in writer.model.graph.node:
         node.input[:] = [writer.rounded(n, scales[n]) if n in stored else n for n in node.input]
         if node.name in convolutions:
