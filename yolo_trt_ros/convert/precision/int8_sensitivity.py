@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -20,10 +21,10 @@ from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
 # How much of the detections' score and overlap INT8 may cost; docs/precision.md gives its mAP.
-ERROR_BUDGET = 0.10
-JUDGING_PICTURES, RANKING_PICTURES = 12, 4
-# Neighbours are judged together: it is quicker, and each float island costs two reformats.
-MAX_TRIALS = 32
+ERROR_BUDGET = 0.12
+JUDGING_PICTURES, RANKING_PICTURES = 12, 6
+# Past this many groups, neighbours are judged together.
+MAX_TRIALS = 48
 BEST_ROWS = 200
 
 
@@ -45,12 +46,16 @@ def _loss(model: Model | None, found: Outputs, expected: Outputs) -> tuple[float
 
 
 def _error_meter(
-    graph: ModelProto, tensors: Int8Tensors, model: Model | None, inputs: Sequence[np.ndarray]
+    graph: ModelProto,
+    tensors: Int8Tensors,
+    model: Model | None,
+    inputs: Sequence[np.ndarray],
+    on_dla: bool,
 ) -> Callable[[Scales, int], float]:
     names = [output.name for output in graph.graph.output]
 
     def run(scales: Scales, batches: Sequence[np.ndarray]) -> list[Outputs]:
-        session = open_session(simulated(graph, tensors, scales).SerializeToString())
+        session = open_session(simulated(graph, tensors, scales, on_dla).SerializeToString())
         feeds = ({graph.graph.input[0].name: images} for images in batches)
         return [dict(zip_equal(names, session.run(None, feed))) for feed in feeds]
 
@@ -75,25 +80,29 @@ def without_sensitive_tensors(
     scales: Scales,
     model: Model | None,
     inputs: Sequence[np.ndarray],
+    on_dla: bool,
 ) -> Scales:
-    error = _error_meter(graph, tensors, model, inputs)
+    error = _error_meter(graph, tensors, model, inputs, on_dla)
     if error(scales, JUDGING_PICTURES) <= ERROR_BUDGET:
         return scales
 
-    def without(names: Iterable[str]) -> Scales:
-        return tensors.usable({**scales, **dict.fromkeys(names, 0.0)})
-
+    without = partial(tensors.without, scales)
     # Depthwise layers suffer far more than their neighbours, so they are judged apart from them.
     depthwise = {node.input[0] for node in tensors.convolutions if is_grouped(node)}
-    groups = sorted(tensors.groups, key=lambda group: not depthwise.isdisjoint(group))
+    groups = [group for group in tensors.groups if group[0] in scales]
+    groups.sort(key=lambda group: not depthwise.isdisjoint(group))
     size = -(-len(groups) // MAX_TRIALS)
     trials = [list(chain(*groups[start : start + size])) for start in range(0, len(groups), size)]
     harm = []
     for trial in trials:
         others = set(tensors.between_layers) - set(trial)
-        harm.append(error(without(others), RANKING_PICTURES))
+        # Errors add up in squares, and sparing a tensor slows each convolution that reads it.
+        readers = sum(node.input[0] in trial for node in tensors.convolutions)
+        harm.append(error(without(others), RANKING_PICTURES) ** 2 / readers)
         progress.report("finding sensitive layers", len(harm) / len(trials))
-    ranked = [trials[index] for index in np.argsort(harm)[::-1]]
+    # The heads come first: no later layer evens their errors out, so they cost the most mAP.
+    is_head = [not tensors.head_inputs.isdisjoint(trial) for trial in trials]
+    ranked = [trials[index] for index in np.lexsort((harm, is_head))[::-1]]
     spared, surely_enough = 1, len(ranked)
     while spared < surely_enough:
         middle = (spared + surely_enough) // 2
@@ -102,6 +111,7 @@ def without_sensitive_tensors(
         else:
             spared = middle + 1
     kept = without(chain(*ranked[:spared]))
-    names = ", ".join(node.name for node in tensors.convolutions if node.input[0] not in kept)
+    dropped = scales.keys() - kept.keys()
+    names = ", ".join(node.name for node in tensors.convolutions if node.input[0] in dropped)
     log.warning("left in float, because INT8 harms them most: %s", names)
     return kept
