@@ -40,7 +40,7 @@ MODELS = ("yolov8n-seg", "yolov5n")
 FORMS = ("fp16", "int8", "calibrator")
 WHOLE_GPU = 0
 MAP_LOSS = 0.015
-LAUNCHES = 10
+LAUNCHES = 5
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,15 @@ class Run:
     data: Path
     folder: Path
     level: int | None
+    builds_on_whole_gpu: bool
 
     def model(self, name: str) -> Path:
         return self.data / f"models/{name}.onnx"
 
     def engine(self, name: str, form: str, sms: int) -> Path:
-        return self.folder / f"{name}-{form}-{sms}.engine"
+        return (
+            self.folder / f"{name}-{form}-{WHOLE_GPU if self.builds_on_whole_gpu else sms}.engine"
+        )
 
     def scales(self, name: str, form: str) -> Path:
         return self.folder / f"{name}-{form}.cache"
@@ -100,7 +103,7 @@ def _speeds(engines: dict[str, Path]) -> dict[str, dict[str, float]]:
             "ms": ms / LAUNCHES,
             "layers": len(built_layers(import_tensorrt(), read_engine(engines[form]).plan)),
         }
-        for form, ms in medians_ms(jobs, calls=5).items()
+        for form, ms in medians_ms(jobs, calls=3).items()
     }
 
 
@@ -113,10 +116,9 @@ def _each(job: Callable[..., Any], cases: Iterable[tuple[Any, ...]], at_once: in
 
 def measure(run: Run, sizes: tuple[int, ...], jobs: int) -> Report:
     # TensorRT's calibrator needs the whole GPU.
-    uncalibrated = [name for name in MODELS if not run.scales(name, "calibrator").exists()]
-    _each(run.build, product(uncalibrated, FORMS, [WHOLE_GPU]), jobs)
+    _each(run.build, product(MODELS, FORMS, [WHOLE_GPU]), jobs)
     cases = list(product(MODELS, FORMS, sizes))
-    _each(run.build, cases, jobs)
+    _each(run.build, [case for case in cases if not run.engine(*case).exists()], jobs)
     maps = _each(run.accuracy, [*product(MODELS, ["fp32"], [WHOLE_GPU]), *cases], jobs)
     report = Report()
     for (name, sms), speed in _each(run.speed, product(MODELS, sizes), 1).items():
@@ -137,10 +139,16 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, help="keep the scales and engines here between runs")
     parser.add_argument("--optimization-level", type=int, help="default: TensorRT's")
     parser.add_argument("--sms", type=int, default=8, help="the part's multiprocessors")
+    parser.add_argument(
+        "--build-on-whole-gpu", action="store_true", help="for 8.6, whose builder fails on a part"
+    )
     parser.add_argument("--jobs", type=int, default=4, help="builds at a time")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        run = Run(arguments.data, arguments.folder or Path(scratch), arguments.optimization_level)
+        folder = arguments.folder or Path(scratch)
+        run = Run(
+            arguments.data, folder, arguments.optimization_level, arguments.build_on_whole_gpu
+        )
         run.folder.mkdir(parents=True, exist_ok=True)
         return measure(run, (WHOLE_GPU, arguments.sms), arguments.jobs).conclude()
 
