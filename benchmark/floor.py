@@ -44,3 +44,7 @@ class Floor:
         self._graph.launch()
         driver.memcpy_dtoh_async(self._mask, self._pixels.address, stream)
         stream.synchronize()
+
+    def close(self) -> None:
+        self._graph.close()
+        self._network.close()

@@ -98,12 +98,15 @@ class Run:
 def _speeds(engines: dict[str, Path]) -> dict[str, dict[str, float]]:
     floors = {form: Floor(path, np.zeros((8, 8, 3), np.uint8)) for form, path in engines.items()}
     jobs = {form: lambda f=floor: f.engine(LAUNCHES) for form, floor in floors.items()}
+    times = medians_ms(jobs, calls=3)
+    for floor in floors.values():
+        floor.close()
     return {
         form: {
             "ms": ms / LAUNCHES,
             "layers": len(built_layers(import_tensorrt(), read_engine(engines[form]).plan)),
         }
-        for form, ms in medians_ms(jobs, calls=3).items()
+        for form, ms in times.items()
     }
 
 
