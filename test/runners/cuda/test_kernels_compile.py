@@ -69,7 +69,7 @@ for path in sys.argv[1:]:
 def test_jetpack_5s_bindings_compile_every_task_for_a_xavier(tmp_path):
     if sys.version_info[:2] != (3, 8):
         pytest.skip("JetPack 5 has Python 3.8; run OLD_PYTHON=3.8 scripts/test-oldest")
-    folder = side_installed("cuda-python==11.8.3", "nvidia-cuda-nvrtc-cu11==11.8.89")
+    folder = side_installed("cuda-python==11.8.2", "nvidia-cuda-nvrtc-cu11==11.8.89")
     models = [with_io(SAMPLE_MODEL, tmp_path / "half.onnx", np.float16, (np.float16,) * 2)]
     for metadata in ({"task": "obb"}, {"task": "pose", "kpt_shape": [1, 3]}):
         path = tmp_path / f"{metadata['task']}.onnx"
