@@ -61,6 +61,11 @@ def test_other_arithmetic_stays(tmp_path, steps, joined, axis):
     assert rewritten(tmp_path, steps, joined, axis)[-1].input == joined.split()
 
 
+def test_no_part_is_left_unread(tmp_path):
+    sliced, *_ = rewritten(tmp_path, "Relu wh more", "xy wh rest more")
+    assert (sliced.op_type, sliced.output) == ("Slice", ["wh"])
+
+
 @pytest.mark.parametrize(
     ("joined", "after"), [("xy wh rest more", "rows more"), ("xy rest wh more", "xy rest wh more")]
 )

@@ -8,7 +8,14 @@ import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
-from yolo_trt_ros.convert.graph.editing import Wiring, copied, keep_outputs, replace_all, weights_of
+from yolo_trt_ros.convert.graph.editing import (
+    Wiring,
+    copied,
+    keep_outputs,
+    opset_of,
+    replace_all,
+    weights_of,
+)
 from yolo_trt_ros.core.compat import zip_equal
 
 Weights = Dict[str, np.ndarray]
@@ -101,8 +108,31 @@ def _concatenate_whole_tensors(model: ModelProto) -> None:
                 concat.input[:] = [split.input[0], *concat.input[count:]]
 
 
+def _slice_what_is_still_read(model: ModelProto) -> None:
+    """From its second run on, ONNX Runtime 1.18 corrupts an FP16 graph with an unread part."""
+    graph, wiring = model.graph, Wiring(model.graph)
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    shapes = {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in inferred}
+    outputs = {output.name for output in graph.output}
+    for split in (node for node in graph.node if node.op_type == "Split"):
+        read = [
+            k for k, name in enumerate(split.output) if wiring.consumers[name] or name in outputs
+        ]
+        sizes = [shapes[name][_axis(split)] if shapes.get(name) else 0 for name in split.output]
+        if len(read) == 1 < len(sizes) and all(sizes) and opset_of(model) >= 10:
+            name, start = split.output[read[0]], sum(sizes[: read[0]])
+            bounds = {"start": start, "end": start + sizes[read[0]], "axis": _axis(split)}
+            for key, value in bounds.items():
+                graph.initializer.append(
+                    numpy_helper.from_array(np.array([value]), f"{name}/{key}")
+                )
+            inputs = [split.input[0], *(f"{name}/{key}" for key in bounds)]
+            split.CopyFrom(helper.make_node("Slice", inputs, [name], split.name))
+
+
 def without_rejoined_splits(model: ModelProto) -> ModelProto:
     model = _with_one_pass_decode(model)
     _concatenate_whole_tensors(model)
+    _slice_what_is_still_read(model)
     keep_outputs(model.graph, model.graph.output)
     return model
