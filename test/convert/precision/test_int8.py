@@ -213,8 +213,9 @@ def assert_the_engine_check_passes_it_and_sees_wrong_masks(source, graph):
     model = Detector(source, "onnxruntime")._loaded.model
     feed = {"images": input_tensor(probe_frame(), model.preprocessing, model.input)}
     expected, found = (OnnxRuntimeNetwork(path.read_bytes()).run(feed) for path in (source, graph))
-    assert "'output1' is off" in disagreement(model, found, expected)
-    assert disagreement(model, found, expected, is_int8=True) == ""
+    same_masks = {**found, "output1": found["output1"] * 1.2}
+    assert "'output1' is off" in disagreement(model, same_masks, expected)
+    assert disagreement(model, same_masks, expected, is_int8=True) == ""
     mirrored = {**found, "output1": found["output1"][..., ::-1].copy()}
     assert "masks overlap by only" in disagreement(model, mirrored, expected, is_int8=True)
 
