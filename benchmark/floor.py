@@ -11,7 +11,7 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.gpu.memory import DeviceBuffer, PinnedBuffer
-from yolo_trt_ros.models.tensors import only_input
+from yolo_trt_ros.models.tensors import image_input
 
 
 class Floor:
@@ -21,7 +21,7 @@ class Floor:
         self, engine: Path, picture: np.ndarray, masks: bool = True, batch: int = 1
     ) -> None:
         self._network = network = TensorRtNetwork(read_engine(engine), batch=batch)
-        image = only_input(network.inputs)
+        image = image_input(network.inputs)
         network.run({image.name: np.random.default_rng(0).random(image.shape).astype(image.dtype)})
         network.save_kernels()
         self._graph = capture(network.stream, lambda: network.enqueue(batch))

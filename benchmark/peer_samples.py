@@ -13,7 +13,7 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import PinnedBuffer
-from yolo_trt_ros.models.tensors import only_input
+from yolo_trt_ros.models.tensors import image_input
 
 
 def yolox_cells(size: int) -> np.ndarray:
@@ -24,7 +24,7 @@ def yolox_cells(size: int) -> np.ndarray:
 class SamplesPipeline:
     def __init__(self, engine: Path, family: str) -> None:
         self._network = network = TensorRtNetwork(read_engine(engine))
-        image = only_input(network.inputs)
+        image = image_input(network.inputs)
         self._family, self._size = family, image.shape[-1]
         tensors = (image, *sorted(network.outputs.values(), key=lambda t: len(t.shape)))
         self._host = {

@@ -75,6 +75,18 @@ def test_keypoints_map_back_with_their_scores(open_planted):
     assert result.keypoints.shape == (3, 2, 3)
 
 
+def test_raw_keypoints_of_yolov7_face_count_from_their_cell(open_planted):
+    heads = [np.zeros((1, 3, 640 // s, 640 // s, 21), np.float32) for s in (8, 16, 32)]
+    for head in heads:
+        head[..., 4] = -9
+    heads[1][0, 2, 20, 10, 4:] = 2, 9, *[1.5, -0.25, 0] * 5
+    detector = open_planted(planted.named([planted.as_channels(head) for head in heads]))
+    (result,) = detector.detect([np.zeros((640, 640, 3), np.uint8)])
+    # The sixth of its anchors is 39 by 52.
+    np.testing.assert_allclose(result.boxes, [[148.5, 302, 187.5, 354]], atol=1e-3)
+    np.testing.assert_allclose(result.keypoints[0], [[12.5 * 16, 19 * 16, 0.5]] * 5, atol=1e-3)
+
+
 def test_oriented_boxes_that_cross_are_both_kept(open_planted):
     objects = [(320, 320, 200, 20, score, 0) for score in (0.9, 0.8, 0.7)]
     rows = planted.yolov8(extras=1, objects=objects)

@@ -119,14 +119,6 @@ def test_the_layout_is_found_without_metadata(cli, data, tmp_path, model, eviden
     assert evidence in output
 
 
-def test_pose_without_metadata_is_not_taken_for_52_classes(data, tmp_path):
-    bare = without_metadata(data / "models/yolo11n-pose.onnx", tmp_path / "bare.onnx")
-    with pytest.raises(ValueError, match=r"task: pose.*task: obb"):
-        Detector(bare, "onnxruntime")
-    description = Path(__file__).parents[2] / "config/models/pose.yaml"
-    assert Detector(bare, "onnxruntime", description=description).class_names == ("0",)
-
-
 def test_masks_at_the_edge_of_a_wide_image_are_neither_shifted_nor_cut(data, photos, backend):
     path = data / "models/yolov8n-seg.onnx"
     session, detector = onnxruntime.InferenceSession(str(path)), Detector(path, backend, "fp32")

@@ -160,6 +160,96 @@ def boxes_and_scores():
     return {"boxes": rows[:, :, None, :4], "confs": rows[..., 4:]}
 
 
+def lite_rows():
+    return np.hstack([1 / (1 + np.exp(-h.reshape(1, -1, 5 + CLASSES))) for h in lively_heads()])
+
+
+def lively_heads():
+    """Empty cells have boxes of their anchor's size at their middle, as a trained network's do."""
+    heads = raw_heads(2, True)
+    for head in heads:
+        head[..., :4][head[..., 4] == -7] = 0
+    return heads
+
+
+def softmax_of(score, class_id):
+    return np.where(np.arange(CLASSES) == class_id, score, (1 - score) / (CLASSES - 1))
+
+
+def fastest_v2():
+    """With YOLOv5's anchors of strides 16 and 32."""
+    maps = {}
+    for name, head in zip_equal("ab", lively_heads()[1:]):
+        values = (1 / (1 + np.exp(-head[0]))).transpose(1, 2, 0, 3)
+        strongest = values[..., 4].argmax(2)[..., None, None]
+        shared = np.take_along_axis(values[..., 5:], strongest, 2)[:, :, 0]
+        classes = softmax_of(shared.max(2, keepdims=True).clip(0.34), shared.argmax(2)[..., None])
+        boxes = values[..., :4].reshape(*values.shape[:2], 12)
+        maps[name] = np.float32(np.concatenate([boxes, values[..., 4], classes], 2)[None])
+    return maps
+
+
+def fastest_det():
+    cells = np.zeros((20, 20, 5 + CLASSES), np.float32)
+    cells[..., 5:] = 1 / CLASSES
+    for index, (x, y, w, h, score, class_id) in enumerate((*OBJECTS, SUPPRESSED)):
+        column, row = x // 32 + (index > 1), y // 32
+        box = (*np.arctanh([x / 32 - column, y / 32 - row]), *logit(np.array([w, h]) / 640))
+        cells[row, column] = ((score / 0.9**0.4) ** (1 / 0.6), *box, *softmax_of(0.9, class_id))
+    return cells.transpose(2, 0, 1)[None]
+
+
+def bin_levels(strides, bins, origin):
+    """For each stride, cells by bins and cells by scores. `origin` gives a point's pixel offset."""
+    levels = [
+        (np.full(((640 // s) ** 2, 4, bins), 2.0), np.full(((640 // s) ** 2, CLASSES), 0.001))
+        for s in strides
+    ]
+    for index, (x, y, w, h, score, class_id) in enumerate((*OBJECTS, SUPPRESSED)):
+        s, (distances, scores) = strides[1 + index // 2], levels[1 + index // 2]
+        cell = y // s * (640 // s) + x // s
+        px, py = x // s * s + origin(s), y // s * s + origin(s)
+        edges = np.array([px - x + w / 2, py - y + h / 2, x + w / 2 - px, y + h / 2 - py]) / s
+        distances[cell] = np.log((1 - abs(np.arange(bins) - edges[:, None])).clip(1e-9)) + 8
+        scores[cell, class_id] = score
+    return [(np.float32(d.reshape(1, len(d), -1)), np.float32(s[None])) for d, s in levels]
+
+
+def separate_bins(name, *arguments):
+    levels = bin_levels(*arguments)
+    return {
+        name.format(2 * k + n): part
+        for k, parts in enumerate(levels)
+        for n, part in enumerate(parts)
+    }
+
+
+def nanodet_plus():
+    return np.hstack(
+        [np.dstack(parts[::-1]) for parts in bin_levels((8, 16, 32, 64), 8, lambda s: 0)]
+    )
+
+
+def queries():
+    """Centres and sizes in 0..1, and logits."""
+    boxes, logits = np.full((1, 100, 4), (0.5, 0.5, 0.1, 0.1)), np.full((1, 100, CLASSES), -6.0)
+    for index, (*box, score, class_id) in enumerate(OBJECTS):
+        boxes[0, 7 * index], logits[0, 7 * index, class_id] = np.divide(box, 640), logit(score)
+    return np.float32(boxes), np.float32(logits)
+
+
+def softmax_queries():
+    boxes, logits = queries()
+    logits = np.pad(np.where(logits == -6, -20, logits), ((0, 0), (0, 0), (0, 1))) + 3
+    return {"pred_boxes": boxes, "logits": logits}
+
+
+def tensorrtx():
+    rows = np.full((1000, 6), (9, 9, 99, 99, 0.99, 1), np.float32)  # left-overs past the count
+    rows[:4] = (*OBJECTS, SUPPRESSED)
+    return np.append(np.float32(4), rows).reshape(1, -1, 1, 1)
+
+
 V5_RAW = {"layout": "yolov5_raw", "anchors": V5_ANCHORS}
 DARKNET = {"layout": "darknet", "anchors": V5_ANCHORS}
 EFFICIENT = ("num_dets", "det_boxes", "det_scores", "det_classes")
@@ -216,4 +306,21 @@ CASES = {
     "boxes and scores": lambda: Planted(
         boxes_and_scores(), "boxes_and_scores", description={"box_format": "centre"}
     ),
+    "yolov5 lite": lambda: Planted({"output": lite_rows()}, "yolov5_lite", "stretch"),
+    "fastest v2": lambda: Planted(
+        fastest_v2(), "fastest_v2", "stretch", description={"anchors": V5_ANCHORS[1:]}
+    ),
+    "fastest det": lambda: Planted({"758": fastest_det()}, "fastest_det", "stretch"),
+    "nanodet": lambda: Planted(
+        separate_bins("{}", (8, 16, 32), 8, lambda s: s / 2 - 0.5), "nanodet"
+    ),
+    "picodet": lambda: Planted(
+        separate_bins("save_infer_model/scale_{}.tmp_1", (8, 16, 32, 64), 8, lambda s: s / 2),
+        "picodet",
+        "stretch",
+    ),
+    "nanodet plus": lambda: Planted({"output": nanodet_plus()}, "nanodet_plus", "stretch"),
+    "rf-detr": lambda: Planted(dict(zip_equal(("dets", "labels"), queries())), "detr", "stretch"),
+    "detr with a softmax": lambda: Planted(softmax_queries(), "detr", "stretch"),
+    "tensorrtx": lambda: Planted({"prob": tensorrtx()}, "tensorrtx"),
 }

@@ -84,6 +84,7 @@ def entries(file_name, result):
             "score": float(result.scores[k]),
             "bbox": [x1, y1, x2 - x1, y2 - y1],
             **({} if masks is None else {"mask": masks[k]}),
+            **({} if result.keypoints is None else {"keypoints": result.keypoints[k].ravel()}),
         }
         for k, (x1, y1, x2, y2) in enumerate(result.boxes.tolist())
     ]

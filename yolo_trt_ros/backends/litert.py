@@ -55,6 +55,11 @@ class LiteRtNetwork:
         threads: int = 0,
         delegate: tuple[str, Mapping[str, str]] | None = None,
     ) -> None:
+        if b"edgetpu-custom-op" in path.read_bytes():
+            raise InputError(
+                f"{path} is compiled for a Coral Edge TPU and runs on nothing else; give the "
+                ".tflite file that it was compiled from, or an ONNX export"
+            )
         litert = require("ai_edge_litert.interpreter", "a .tflite model")
         delegates = [litert.load_delegate(delegate[0], dict(delegate[1]))] if delegate else None
         try:

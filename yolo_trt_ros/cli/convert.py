@@ -9,6 +9,7 @@ from yolo_trt_ros.convert.conversion import convert
 from yolo_trt_ros.convert.graph.editing import add_metadata, metadata_of
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.inference.backends import log_findings
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.metadata import combined, embed
 from yolo_trt_ros.system.files import write_atomically
@@ -45,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("a DLA takes its INT8 scales apart from the graph; add --write-cache FILE")
     with common.progress_bar():
         converted = convert(source, options)
+    if converted.reference.model:
+        log_findings(converted.reference.model, source)
     graph = converted.whole()
     add_metadata(graph, embed(combined(source.description, metadata_of(graph))))
     content = graph.SerializeToString()

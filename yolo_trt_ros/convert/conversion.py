@@ -13,6 +13,7 @@ from onnx import ModelProto
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, add_metadata, keep_outputs
+from yolo_trt_ros.convert.graph.inputs import fix_size_inputs, widen_int8_input
 from yolo_trt_ros.convert.graph.nms import without_graph_nms
 from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_plugin
 from yolo_trt_ros.convert.graph.splits import without_rejoined_splits
@@ -37,11 +38,11 @@ from yolo_trt_ros.convert.reading import read_graph
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.io.pictures import sample_frames
-from yolo_trt_ros.models.metadata import combined
+from yolo_trt_ros.models.metadata import PREPROCESSING_KEY, combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.preprocessing import place
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.models.tensors import InputGeometry, only_input
+from yolo_trt_ros.models.tensors import InputGeometry, image_input
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.probe import probe_frame, probe_model
 
@@ -56,6 +57,8 @@ class FloatGraph:
         self, source: ModelSource, keep_quantisation: bool = False, on_dla: bool = False
     ) -> None:
         original, said = read_graph(source), source.description
+        fix_size_inputs(original)
+        widen_int8_input(original)
         self.was_quantised = is_quantised(original)
         body, tail = split_at_plugin(original)
         plain = to_fp32(body, keep_quantisation)
@@ -66,11 +69,12 @@ class FloatGraph:
         self.body = without_graph_nms(plain, said.input_size)
         self.tail = tail
         self.network = OnnxRuntimeNetwork(self.body.SerializeToString(), said.input_size)
-        self.image = only_input(self.network.inputs)
+        self.image = image_input(self.network.inputs)
         self.model: Model | None = None
         if tail is None or is_nms(tail.plugin):
             self.model = probe_model(self.network, said)
             self.preprocessing = self.model.preprocessing
+            add_metadata(self.body, {PREPROCESSING_KEY: self.model.layout.preprocessing})
         else:
             said = combined(said, self.network.metadata)
             self.preprocessing = preprocessing_for(said, "ultralytics", self.image)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from yolo_trt_ros.convert.precision.output_rows import Outputs, best_scores, box_sizes, every_row
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.runners.cpu.decode import ImageOutputs
+from yolo_trt_ros.runners.cpu.output_rows import Outputs, best_scores, box_sizes, every_row
 
 # Each limit is many times what FP16 costs a sound model.
 MAX_SCORE_ERROR = 0.2
@@ -50,7 +50,7 @@ def _masks_differ(model: Model, found: Outputs, expected: Outputs) -> str:
     ours, theirs = every_row(model, found), every_row(model, expected)
     rows = np.argsort(-theirs.scores)[:BEST_MASKS]
     # Where the graph orders the rows itself, they do not correspond, and only prototypes can.
-    coefficients = theirs.extras if model.layout.heads[0].class_id else ours.extras
+    coefficients = ours.extras if model.layout.has_fixed_rows else theirs.extras
     y, x = np.divmod(np.arange(prototypes.height * prototypes.width), prototypes.width)
     cells = (np.column_stack([x, y]) + 0.5) * model.input_size[0] / prototypes.width
     boxes = theirs.boxes[rows]
@@ -70,7 +70,7 @@ def _masks_differ(model: Model, found: Outputs, expected: Outputs) -> str:
 
 def _detections_differ(model: Model, found: Outputs, expected: Outputs) -> str:
     ours, theirs = every_row(model, found), every_row(model, expected)
-    if model.layout.heads[0].class_id:
+    if not model.layout.has_fixed_rows:
         # The graph chose and ordered these rows, perhaps with a threshold of its own.
         best = [best_scores(c, 10).clip(0.5) for c in (ours, theirs)]
         error = abs(best[0] - best[1]).max()

@@ -198,6 +198,15 @@ def _rebuild_advice(file: EngineFile) -> str:
 
 def probe_source(network: Network, source: ModelSource) -> Model:
     try:
-        return probe_model(network, source.description)
+        model = probe_model(network, source.description)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+    log_findings(model, source)
+    return model
+
+
+def log_findings(model: Model, source: ModelSource) -> None:
+    for assumption in model.assumptions:
+        log.info("%s: %s", source.path.name, assumption)
+    for warning in model.warnings:
+        log.warning("%s: %s", source.path.name, warning)

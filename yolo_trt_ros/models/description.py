@@ -28,6 +28,19 @@ LAYOUTS = (
     "batched_nms",
     "boxes_and_scores",
     "tensorrt_demos",
+    "tensorrtx",
+    "yolov2",
+    "yolov5_lite",
+    "yolov6",
+    "yolo_nas",
+    "deepstream",
+    "detr",
+    "distance_bins",
+    "nanodet",
+    "nanodet_plus",
+    "picodet",
+    "fastest_det",
+    "fastest_v2",
 )
 FORMAT_VERSION = 1
 TRITON = "triton://"
@@ -61,6 +74,7 @@ class Description:
     class_agnostic: bool | None = None
     nms_iou: float | None = None
     plugin_libraries: tuple[str, ...] | None = None
+    outputs: tuple[str, ...] | None = None
 
     def said(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -83,6 +97,11 @@ def _text(value: Any) -> str:
     if not isinstance(value, (str, Path)) or not str(value).strip():
         raise ValueError("give one word or path")
     return str(value).strip()
+
+
+def _tensor_name(value: Any) -> str:
+    """Exporters number the tensors that nobody named."""
+    return str(value) if type(value) is int else _text(value)
 
 
 def _boolean(value: Any) -> bool:
@@ -183,6 +202,7 @@ def _parsers(folder: Path) -> dict[str, Callable[[Any], Any]]:
         "class_agnostic": _boolean,
         "nms_iou": _fraction,
         "plugin_libraries": lambda value: _several(value, path),
+        "outputs": lambda value: _several(value, _tensor_name),
     }
 
 

@@ -10,17 +10,35 @@ from yolo_trt_ros.models.layouts import READERS
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
 from yolo_trt_ros.models.tasks import TASKS
 
+# Rows of the same six values; only their order shows whether NMS is still to do.
+_LOOKS_LIKE = {"end_to_end": "deepstream"}
+
+
+def all_readings(probed: ProbedOutputs) -> list[Reading]:
+    """Those that fit the shapes and the layout that was named, whatever their values."""
+    readings = [reading for reader in READERS for reading in reader(probed)]
+    if named := probed.description.layout:
+        names = (named, _LOOKS_LIKE.get(named))
+        readings = [reading for reading in readings if reading.layout.name in names]
+    return _with_likely_rows(readings, probed)
+
+
+def best_readings(readings: list[Reading]) -> list[Reading]:
+    """Without those that the values speak against, or that explain less than another does."""
+    plausible = [reading for reading in readings if not reading.objection]
+    plausible = [
+        reading
+        for reading in plausible
+        if not any(reading.layout.tensors < other.layout.tensors for other in plausible)
+    ]
+    return [reading for reading in plausible if not reading.question] or plausible
+
 
 def identify(probed: ProbedOutputs) -> Layout:
     said = probed.description
-    readings = [reading for reader in READERS for reading in reader(probed)]
-    if said.layout:
-        readings = [reading for reading in readings if reading.layout.name == said.layout]
-    readings = _with_likely_rows(readings, probed)
-    if not readings:
+    if not (readings := all_readings(probed)):
         raise InputError(_nothing_fits(probed))
-    plausible = [reading for reading in readings if not reading.objection]
-    if not plausible:
+    if not (plausible := best_readings(readings)):
         reasons = "; ".join(f"not {r.layout} because {r.objection}" for r in readings)
         raise InputError(
             f"the outputs' values fit no layout: {reasons}; check `layout`, `task` and `keypoints`"
@@ -31,10 +49,12 @@ def identify(probed: ProbedOutputs) -> Layout:
     notes = [chosen.evidence]
     if any(head.box_scale != (1.0, 1.0) for head in chosen.heads):
         notes.append("boxes are normalised")
+    if chosen.keypoint_scale != (1.0, 1.0):
+        notes.append("keypoints are normalised")
     notes += [f"not {r.layout}: {r.objection}" for r in readings if r.objection]
     if len(plausible) > 1:
         notes.append(f"the {probed.class_count} class names decide among {len(plausible)} readings")
-    if said.layout:
+    if said.layout == chosen.name:
         notes.append("the description or the metadata names this layout")
     return replace(chosen, evidence="; ".join(notes))
 
@@ -73,6 +93,11 @@ def _the_only(readings: list[Reading]) -> Layout:
 
 def _check_against_description(layout: Layout, probed: ProbedOutputs) -> None:
     task = probed.description.task
+    if unread := set(probed.description.outputs or ()) - layout.tensors:
+        raise InputError(
+            f"`outputs` names {', '.join(sorted(unread))}, which {layout} does not read; remove "
+            "that, or set `layout`"
+        )
     if task and task != layout.task.name:
         hint = TASKS[task].advice
         raise InputError(f"the task is given as {task} but the outputs fit {layout}; {hint}")

@@ -33,17 +33,25 @@ class Field:
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows are the cells of a grid, and their boxes are relative to the cell.
+    """Rows are the cells of a grid, and a box's values t are relative to the cell.
 
-    centre = (t * xy_scale - (xy_scale - 1) / 2 + cell) * stride
-    size = (4 t^2 if squared_size else exp(t)) * anchor
+    coding     centre / stride                            size / anchor
+    exp        t * xy_scale - (xy_scale - 1) / 2 + cell   exp(t)
+    squared    the same                                   4 t^2
+    tanh       tanh(t) + cell                             sigmoid(t)
+    distances  t is each edge's distance from cell + origin; or, of several `bins`, their softmax.
+
+    A keypoint is (2 t - (xy_scale - 1) / 2 + cell) * stride, and its score is a logit.
     """
 
     columns: int
     stride: tuple[float, float]
-    anchor: tuple[float, float]
+    anchor: tuple[float, float] = (0.0, 0.0)
     xy_scale: float = 1.0
-    squared_size: bool = False
+    coding: str = "exp"
+    bins: int = 1
+    origin: float = 0.5
+    clips: bool = False  # to the input, before NMS
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,9 @@ class Head:
     image_index: Field | None = None  # for a tensor that mixes the rows of a whole batch
     logits: bool = False  # scores need a sigmoid; so do a grid's centre and its squared size
     grid: Grid | None = None
+    softmax_columns: int = 0  # scores need a softmax over this many columns instead
+    objectness_power: float = 0.0  # if set, score = objectness^power * class^(1 - power)
+    rows_per_box: int = 1  # if more, each box has a row for each class in turn
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,13 @@ class Layout:
     needs_nms: bool = True
     prototypes: Prototypes | None = None
     keypoints: tuple[int, int] = (0, 0)  # count, values for each
+    keypoint_scale: tuple[float, float] = (1.0, 1.0)
+    assumptions: tuple[str, ...] = ()  # for the log: usual values that the file does not confirm
+
+    @property
+    def has_fixed_rows(self) -> bool:
+        """Whether a row means the same place in every run. If not, the graph chose the rows."""
+        return self.needs_nms and not self.heads[0].class_id
 
     @property
     def tensors(self) -> set[str]:

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 OUR_KEY = "yolo_trt_ros"
 # Marks a graph whose own NMS was cut off, so that its outputs are no longer those of the export.
 OWN_NMS_KEY = "yolo_trt_ros_nms_removed"
+# The preset that a graph was found to take, or that its names suggest. Values may overrule it.
+PREPROCESSING_KEY = "yolo_trt_ros_likely_preprocessing"
 _PATH_KEYS = ("model", "weights", "plugin_libraries")
 
 
@@ -52,6 +54,8 @@ def described_by(metadata: Mapping[str, Any]) -> Description:
         isinstance(arguments, dict) and arguments.get("nms")
     ):
         settings["layout"] = "end_to_end"
+    if metadata.get("head") == "RTDETRDecoder":
+        settings["layout"] = "detr"
     if "kpt_shape" in metadata:
         settings["keypoints"] = literal(metadata["kpt_shape"])
     names = literal(metadata.get("names"))
@@ -72,5 +76,5 @@ def described_by(metadata: Mapping[str, Any]) -> Description:
 def combined(description: Description, metadata: Mapping[str, Any]) -> Description:
     """The user's word over the exporter's."""
     if OWN_NMS_KEY in metadata:
-        description = replace(description, layout=None)
+        description = replace(description, layout=None, outputs=None)
     return description.over(described_by(metadata))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 
+import numpy as np
+
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.layout import Layout
 from yolo_trt_ros.models.preprocessing import (
@@ -27,6 +29,8 @@ class Model:
     names: tuple[str, ...]
     class_agnostic: bool
     nms_iou: float | None  # where the model fixes it
+    assumptions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def input_size(self) -> tuple[int, int]:
@@ -44,10 +48,21 @@ class Model:
         return cell_axes(placement, self.input_size, grid)
 
 
+def _centred_if_quantised_so(base: Preprocessing, tensor: TensorSpec) -> Preprocessing:
+    limits = np.iinfo(tensor.dtype)
+    low, high = tensor.real(np.array([limits.min, limits.max]))
+    if abs(low + 2.118) < 0.1 and abs(high - 2.64) < 0.1:
+        return replace(base, mean=PRESETS["imagenet"].mean, std=PRESETS["imagenet"].std)
+    return base
+
+
 def preprocessing_for(description: Description, preset: str, tensor: TensorSpec) -> Preprocessing:
     base = PRESETS[description.preprocessing or preset]
     if tensor.dtype.kind in "iu" and not tensor.scale:
         # Plain integers cannot hold normalised values: such a graph normalises inside.
-        base = replace(base, scale=1.0, mean=(0.0, 0.0, 0.0), std=(1.0, 1.0, 1.0))
+        offset = 128.0 if tensor.dtype == np.int8 else 0.0
+        base = replace(base, scale=1.0, mean=(offset,) * 3, std=(1.0, 1.0, 1.0))
+    elif tensor.scale and not (description.preprocessing or any(base.mean)):
+        base = _centred_if_quantised_so(base, tensor)
     said = description.said()
     return replace(base, **{f.name: said[f.name] for f in fields(base) if f.name in said})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Tuple
 
@@ -34,6 +34,11 @@ class Preprocessing:
         divisor, bias = unit / self.scale, tensor.zero_point - np.array(self.mean) / unit
         return divisor.astype(np.float32), bias.astype(np.float32)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether inputs span about 255, as pixels do, or only a few units."""
+        return 255 * self.scale / self.std[0] > 30
+
     def __str__(self) -> str:
         text = f"{self.color.upper()} 0..{255 * self.scale:.4g}"
         if any(self.mean) or self.std != (1.0, 1.0, 1.0):
@@ -41,15 +46,23 @@ class Preprocessing:
         return f"{text}, {self.resize}" + ("" if self.resize == "stretch" else f", pad {self.pad}")
 
 
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_NANODET = Preprocessing(
+    "bgr", "darknet_letterbox", 0.0, 1.0, (103.53, 116.28, 123.675), (57.375, 57.12, 58.395)
+)
 PRESETS = {
     "ultralytics": Preprocessing(),
     "yolox": Preprocessing("bgr", "top_left", scale=1.0),
-    "yolox_legacy": Preprocessing(
-        "rgb", "top_left", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)
-    ),
+    "yolox_legacy": Preprocessing("rgb", "top_left", mean=_IMAGENET_MEAN, std=_IMAGENET_STD),
     "darknet": Preprocessing(resize="stretch"),
     "darknet_letterbox": Preprocessing(resize="darknet_letterbox", pad=127.5),
     "tao": Preprocessing("bgr", pad="mean", scale=1.0, mean=(103.939, 116.779, 123.68)),
+    "stretched": Preprocessing(resize="stretch"),
+    "stretched_bgr": Preprocessing("bgr", "stretch"),
+    "imagenet": Preprocessing(resize="stretch", mean=_IMAGENET_MEAN, std=_IMAGENET_STD),
+    "nanodet": _NANODET,
+    "nanodet_plus": replace(_NANODET, resize="stretch"),
+    "tensorrtx": Preprocessing(pad=128.0),
 }
 
 

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.layout import Field, Layout, Prototypes
+from yolo_trt_ros.models.row_values import (
+    MANY_ROWS,
+    are_scores,
+    box_format_of,
+    filled,
+    keypoints_in,
+)
 from yolo_trt_ros.models.tasks import Task, choose_task
-from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
 
 STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (4, 8, 16, 32, 64))
-# Quantised scores overshoot 0..1 by a step or two.
-SCORE_SLACK = 0.1
+# A graph that chooses its rows keeps 300 unless told otherwise.
+MAX_CHOSEN_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,16 +53,32 @@ class Table:
         first = self.first
         return Table(Field(first.tensor, 0, first.column_step, first.row_step), self.values.T)
 
+    def part(self, start: int, rows: int) -> Table:
+        return Table(self.first.from_row(start), self.values[start : start + rows])
+
+    def between(self, start: int, stop: int | None = None) -> Table:
+        """Those columns."""
+        return Table(self.first.column(start), self.values[:, start:stop])
+
     def __str__(self) -> str:
         return f"'{self.first.tensor}' has {self.rows} rows of {self.columns} values"
 
 
 @dataclass(frozen=True)
 class ProbedOutputs:
-    geometry: InputGeometry
-    outputs: dict[str, np.ndarray]  # real values for a probe picture, whole batch
-    integers: frozenset[str]  # the outputs that are stored as plain integers
+    image: TensorSpec
+    specs: dict[str, TensorSpec]  # of all outputs
+    outputs: dict[str, np.ndarray]  # those that may be read: real values, for the whole batch
     description: Description
+
+    @property
+    def integers(self) -> set[str]:
+        """The outputs that are stored as plain integers."""
+        return {name for name, s in self.specs.items() if s.dtype.kind in "iu" and not s.scale}
+
+    @property
+    def geometry(self) -> InputGeometry:
+        return InputGeometry.of(self.image)
 
     @property
     def class_count(self) -> int | None:
@@ -65,7 +88,7 @@ class ProbedOutputs:
         """The first image's part of each output of that rank."""
         return {
             name: values[0]
-            for name, values in sorted(self.outputs.items())
+            for name, values in self.outputs.items()
             if values.ndim == rank and len(values) == self.geometry.batch
         }
 
@@ -82,6 +105,34 @@ class ProbedOutputs:
             if cells == sum(width * height for width, height in self.grid_sizes(strides)):
                 return strides
         return None
+
+    def is_cell_count(self, rows: int) -> bool:
+        """With one row for each cell, or with three."""
+        return bool(self.strides_for(rows) or self.strides_for(rows / 3))
+
+    def with_keypoints_of(self, boxes: np.ndarray, rest: np.ndarray) -> ProbedOutputs:
+        """As if the description named the keypoints that these rows end in, if they do."""
+        said = self.description
+        is_open = said.keypoints is None and said.task in (None, "pose") and not self.prototypes()
+        found = keypoints_in(boxes, rest) if is_open else None
+        return replace(self, description=replace(said, keypoints=found)) if found else self
+
+    def with_keypoint_columns(self, reading: Reading, table: Table) -> Reading:
+        """For decoded rows that start with the box: finds the keypoints' unit, and checks them."""
+        if (layout := reading.layout).task.name != "pose":
+            return reading
+        shape = count, values = self.description.keypoints or (0, 0)
+        rows = table.values[filled(table.values[:, :4]) & np.isfinite(table.values).all(1)]
+        points = rows[:, -count * values :].reshape(len(rows), count, values)[..., :2]
+        scale = layout.heads[0].box_scale
+        if points.any():
+            is_normalized = np.percentile(abs(points), 98) < 2
+            scale = (self.geometry.width, self.geometry.height) if is_normalized else (1.0, 1.0)
+        # Only rows for every cell are sure to be spread over the input.
+        can_tell = layout.needs_nms and len(rows) >= MANY_ROWS and np.ptp(points, axis=0).any()
+        if can_tell and keypoints_in(rows[:, :4], rows[:, -count * values :]) != shape:
+            reading = replace(reading, objection="its keypoints would not lie near their boxes")
+        return replace(reading, layout=replace(layout, keypoints=shape, keypoint_scale=scale))
 
     def prototypes(self) -> Prototypes | None:
         """The mask prototypes: a lone feature map with the input's proportions."""
@@ -106,7 +157,7 @@ class ProbedOutputs:
 
     def box_units(self, boxes: np.ndarray) -> str:
         """Whether the probe's boxes look like "pixels", "normalized", "offsets" or are "blank"."""
-        boxes = boxes[np.isfinite(boxes).all(1) & boxes.any(1)]
+        boxes = boxes[filled(boxes)]
         if not len(boxes):
             return "blank"
         if boxes[:, :2].max() > max(8, min(self.geometry.width, self.geometry.height) / 16):
@@ -123,19 +174,13 @@ class ProbedOutputs:
             normalized = usually_normalized if units == "blank" else units == "normalized"
         return (self.geometry.width, self.geometry.height) if normalized else (1.0, 1.0)
 
-    def objection_to_decoded(self, boxes: np.ndarray, scores: np.ndarray) -> str:
+    def objection_to_decoded(
+        self, boxes: np.ndarray, scores: np.ndarray, box_format: str | None = "centre"
+    ) -> str:
         if not are_scores(scores):
             return "its scores would lie outside 0..1"
         if self.description.normalized is None and self.box_units(boxes) == "offsets":
             return "its boxes stay near 0 instead of spanning the input"
+        if box_format and (shown := box_format_of(boxes)) not in ("", box_format):
+            return f"its boxes have the format {shown}, not {box_format}"
         return ""
-
-
-def are_scores(values: np.ndarray) -> bool:
-    values = values[np.isfinite(values)]
-    return not ((values < -SCORE_SLACK) | (values > 1 + SCORE_SLACK)).any()
-
-
-def are_whole(values: np.ndarray) -> bool:
-    values = values[np.isfinite(values)]
-    return bool((abs(values - values.round()) < 1e-3).all())

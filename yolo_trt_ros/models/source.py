@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from yolo_trt_ros.models.description import TRITON, Description, read_descriptio
 from yolo_trt_ros.models.names import read_labels
 from yolo_trt_ros.system.extras import require
 
+log = logging.getLogger(__name__)
 KIND_OF_SUFFIX = {
     ".onnx": "onnx",
     ".engine": "engine",
@@ -74,6 +76,10 @@ def locate(model: str | Path, overrides: Description) -> ModelSource:
         description = replace(description, weights=str(_local_file(weights)))
         if description.names is None and path.with_suffix(".names").is_file():
             description = replace(description, names=read_labels(path.with_suffix(".names")))
+    elif description.weights:
+        log.warning(
+            "the description's `weights` has no effect: it is for a Darknet .cfg; remove it"
+        )
     return ModelSource(path, KIND_OF_SUFFIX[suffix], description)
 
 

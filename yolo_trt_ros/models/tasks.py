@@ -64,7 +64,7 @@ class Pose(Task):
         count, values = layout.keypoints
         points = np.ones((len(extras), count, 3), np.float32)
         points[..., :values] = extras.reshape(len(extras), count, values)
-        source = _to_source(points[..., :2] * layout.heads[0].box_scale, at)
+        source = _to_source(points[..., :2] * layout.keypoint_scale, at)
         points[..., :2] = source.clip(0, (at.source_width, at.source_height))
         return {"boxes": boxes, "keypoints": points}
 

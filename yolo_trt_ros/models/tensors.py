@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -94,20 +95,29 @@ class InputGeometry:
         )
 
 
+def _refusal(inputs: Mapping[str, TensorSpec]) -> InputError:
+    return InputError(
+        f"the model has {len(inputs)} inputs ({', '.join(map(str, inputs.values()))}) where a YOLO "
+        "has one image, and perhaps its size; export it with the image as its only input"
+    )
+
+
 def image_input(inputs: Mapping[str, TensorSpec]) -> TensorSpec:
     """The one among a network's inputs that takes the picture."""
-    images = [tensor for tensor in inputs.values() if len(tensor.shape) == 4]
-    return images[0] if len(images) == 1 else only_input(inputs)
+    images = [tensor for tensor in inputs.values() if len(tensor.shape) == 4 or len(inputs) == 1]
+    if len(images) != 1:
+        raise _refusal(inputs)
+    return images[0]
 
 
-def only_input(inputs: Mapping[str, TensorSpec]) -> TensorSpec:
-    """For the stages, which have nothing to feed a network but the picture."""
-    if len(inputs) != 1:
-        raise InputError(
-            f"the model has {len(inputs)} inputs ({', '.join(map(str, inputs.values()))}) where a "
-            "YOLO has one image; export it with the image as its only input"
-        )
-    return next(iter(inputs.values()))
+def size_inputs(inputs: Mapping[str, TensorSpec]) -> dict[str, np.ndarray]:
+    """Values for the other inputs, by which a graph scales its boxes. Ones leave them unscaled."""
+    others = [tensor for tensor in inputs.values() if tensor is not image_input(inputs)]
+    if not all(
+        t.shape[-1:] == (2,) and re.search("size|shape|scale", t.name, re.I) for t in others
+    ):
+        raise _refusal(inputs)
+    return {t.name: np.ones([max(size, 1) for size in t.shape], t.dtype) for t in others}
 
 
 def fixed_inputs(

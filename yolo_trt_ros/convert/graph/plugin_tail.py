@@ -17,7 +17,7 @@ from yolo_trt_ros.convert.graph.editing import (
 )
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import Description
-from yolo_trt_ros.models.metadata import OWN_NMS_KEY, described_by, embed
+from yolo_trt_ros.models.metadata import OWN_NMS_KEY, PREPROCESSING_KEY, described_by, embed
 
 _RUNTIME_DOMAINS = ("com.microsoft", "ai.onnx.ml")
 _NMS_PLUGINS = ("EfficientNMS_TRT", "BatchedNMS_TRT", "BatchedNMSDynamic_TRT")
@@ -44,7 +44,9 @@ class PluginTail:
         keep_outputs(model.graph, self.whole.graph.output)
         domains = {entry.domain for entry in model.opset_import}
         model.opset_import.extend(o for o in self.whole.opset_import if o.domain not in domains)
-        helper.set_model_props(model, metadata_of(self.whole))
+        # The plugin hides the faint rows by which the body's preprocessing was found.
+        found = {key: value for key, value in metadata_of(body).items() if key == PREPROCESSING_KEY}
+        helper.set_model_props(model, {**metadata_of(self.whole), **found})
         return model
 
 
@@ -83,6 +85,8 @@ def split_at_plugin(model: ModelProto) -> tuple[ModelProto, PluginTail | None]:
     replace_all(body.opset_import, (o for o in body.opset_import if o.domain in domains))
     if is_nms(tail[0]):
         add_metadata(body, {**embed(_description_of_inputs(tail[0], model)), OWN_NMS_KEY: "true"})
+        if any(output.name.startswith("BatchedNMS") for output in model.graph.output):
+            add_metadata(body, {PREPROCESSING_KEY: "tao"})
     return body, PluginTail(tail, model)
 
 
@@ -93,7 +97,6 @@ def is_nms(plugin: NodeProto) -> bool:
 def _description_of_inputs(plugin: NodeProto, model: ModelProto) -> Description:
     """Our own NMS can stand in for the plugin, given what the plugin was told."""
     settings = {entry.name: entry.i or round(entry.f, 6) for entry in plugin.attribute}
-    is_tao = any(output.name.startswith("BatchedNMS") for output in model.graph.output)
     stand_in = Description(
         layout="boxes_and_scores",
         box_format="centre" if settings.get("box_coding") else "corners",
@@ -101,8 +104,7 @@ def _description_of_inputs(plugin: NodeProto, model: ModelProto) -> Description:
         class_agnostic=bool(settings.get("class_agnostic")),
         nms_iou=settings.get("iou_threshold", settings.get("iouThreshold")),
     )
-    usual = Description(preprocessing="tao" if is_tao else None)
-    return stand_in.over(described_by(metadata_of(model))).over(usual)
+    return stand_in.over(described_by(metadata_of(model)))
 
 
 def without_plugin(model: ModelProto) -> ModelProto:

@@ -12,11 +12,11 @@ from onnx import ModelProto
 
 from yolo_trt_ros.backends.onnxruntime import open_session
 from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, Scales, is_grouped
-from yolo_trt_ros.convert.precision.output_rows import Outputs, best_scores, box_sizes, every_row
 from yolo_trt_ros.convert.precision.qdq import simulated
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.runners.cpu.output_rows import Outputs, best_scores, box_sizes, every_row
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def _loss(model: Model | None, found: Outputs, expected: Outputs) -> tuple[float
         lost = sum(abs(found[name] - expected[name]).sum() for name in found)
         return float(lost), float(sum(abs(values).sum() for values in expected.values()))
     ours, theirs = every_row(model, found), every_row(model, expected)
-    if model.layout.heads[0].class_id or len(ours.scores) != len(theirs.scores):
+    if not model.layout.has_fixed_rows or len(ours.scores) != len(theirs.scores):
         # The graph chose these rows itself, so only their order is comparable.
         a, b = (best_scores(c, BEST_ROWS) for c in (ours, theirs))
         return float(2 * abs(a - b).sum()), float(b.sum())

@@ -2,24 +2,34 @@
 
 from yolo_trt_ros.models.layouts import (
     boxes_and_scores,
+    detr,
+    distance_bins,
     end_to_end,
-    nms_plugins,
+    fastest,
+    flat_rows,
     raw_heads,
+    separate_lists,
     tensorrt_demos,
+    tensorrtx,
     yolov5,
-    yolov7_end_to_end,
+    yolov5_lite,
     yolov8,
     yolox,
 )
 
 READERS = (
     yolov5.readings,
+    yolov5_lite.readings,
     yolov8.readings,
     yolox.readings,
     end_to_end.readings,
-    yolov7_end_to_end.readings,
+    flat_rows.readings,
     raw_heads.readings,
-    nms_plugins.readings,
+    distance_bins.readings,
+    fastest.readings,
+    separate_lists.readings,
     boxes_and_scores.readings,
+    detr.readings,
     tensorrt_demos.readings,
+    tensorrtx.readings,
 )

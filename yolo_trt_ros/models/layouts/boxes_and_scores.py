@@ -1,34 +1,49 @@
-"""Boxes and class scores in two tensors: what an NMS plugin takes in."""
+"""Boxes and class scores in two tensors, as an NMS plugin takes them: YOLO-NAS, PP-YOLOE."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores
+from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.row_values import are_scores, box_format_of
+
+
+def pairs(probed: ProbedOutputs) -> Iterator[tuple[Table, Table]]:
+    """The boxes and the scores, if those are the only outputs."""
+    for table in probed.tables() if len(probed.outputs) == 2 else ():
+        (name,) = set(probed.outputs) - {table.first.tensor}
+        values = probed.outputs[name]
+        for scores in (table, table.transposed()):
+            if values.shape[1:] in ((scores.rows, 4), (scores.rows, 1, 4)):
+                yield Table(Field(name, 0, 4), values[0].reshape(-1, 4)), scores
+                break
 
 
 def readings(probed: ProbedOutputs) -> Iterator[Reading]:
     said = probed.description
-    if len(probed.outputs) != 2:
-        return
-    for scores in probed.tables():
-        (name,) = set(probed.outputs) - {scores.first.tensor}
-        if probed.outputs[name].shape[1:] not in ((scores.rows, 4), (scores.rows, 1, 4)):
-            continue
-        boxes = probed.outputs[name][0].reshape(-1, 4)
+    for boxes, scores in pairs(probed):
+        shown = box_format_of(boxes.values)
         head = Head(
             scores.rows,
-            box=Field(name, 0, 4),
-            box_format=said.box_format or "corners",
-            box_scale=probed.box_scale(boxes),
+            box=boxes.first,
+            box_format=said.box_format or shown or "corners",
+            box_scale=probed.box_scale(boxes.values),
             scores=scores.first,
             score_columns=scores.columns,
             logits=bool(said.logits),
         )
-        evidence = f"{scores}, and '{name}' a box for each"
+        objection = "" if said.logits or are_scores(scores.values) else "no scores are in 0..1"
+        if shown not in ("", head.box_format):
+            objection = f"its boxes have the format {shown}"
+        evidence = f"{scores}, and '{boxes.first.tensor}' a box for each"
+        # PP-YOLOE has the classes before the cells, and stretches.
+        usual = "stretched" if scores.first.row_step == 1 < scores.columns else "ultralytics"
         yield Reading(
-            Layout("boxes_and_scores", (head,), scores.columns, evidence),
-            objection="" if said.logits or are_scores(scores.values) else "no scores are in 0..1",
-            question="" if said.box_format else "set `box_format: corners` or `centre`",
+            Layout("boxes_and_scores", (head,), scores.columns, evidence, preprocessing=usual),
+            usual_rows=scores.rows > MAX_CHOSEN_ROWS
+            or probed.is_cell_count(scores.rows)
+            or bool(said.box_format),
+            objection=objection,
+            question="" if said.box_format or shown else "set `box_format: corners` or `centre`",
         )

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, are_scores, are_whole
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.row_values import (
+    are_scores,
+    are_whole,
+)
 
 
 def readings(probed: ProbedOutputs) -> Iterator[Reading]:

@@ -7,7 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from yolo_trt_ros.models.layout import Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table, are_scores
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.row_values import (
+    are_scores,
+    are_whole,
+    box_format_of,
+    is_objectness,
+)
 from yolo_trt_ros.models.tasks import DETECT
 
 _WHICH_TASK = (
@@ -17,9 +23,20 @@ _WHICH_TASK = (
 
 
 def readings(probed: ProbedOutputs) -> Iterator[Reading]:
-    for table in probed.tables():
-        yield from _reading(probed, table.transposed())
-        yield from _reading(probed, table)
+    tables, notes = list(probed.tables()), []
+    if len(tables) == 2 and tables[0].values.shape == tables[1].values.shape:
+        # An engine may list its outputs in another order than its graph did.
+        tables = sorted(tables, key=lambda table: table.first.tensor != "output0")[1:]
+        notes = [
+            f"of two like outputs, '{tables[0].first.tensor}' is taken for the main branch, as in "
+            "YOLOv9; `outputs` chooses another"
+        ]
+    for table in (*(each.transposed() for each in tables), *tables):
+        if probed.strides_for(table.rows):
+            found = probed.with_keypoints_of(table.values[:, :4], table.values[:, 5:])
+            yield from _reading(found, table, tuple(notes))
+        else:
+            yield from _reading(probed, table, tuple(notes))
 
 
 def _ends_in_angle(scores: np.ndarray) -> bool:
@@ -30,30 +47,38 @@ def _ends_in_angle(scores: np.ndarray) -> bool:
     return bool(typical[-1] > 0.05 > 10 * typical[:-1].max())
 
 
-def _reading(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
+def _reading(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Iterator[Reading]:
     task, extras, prototypes = probed.extras()
     classes = table.columns - 4 - extras
     if classes < 1:
         return
     strides = probed.strides_for(table.rows)
     boxes, scores = table.values[:, :4], table.values[:, 4 : 4 + classes]
+    shown = "" if task.is_oriented else box_format_of(boxes)
+    box_format = probed.description.box_format or shown or "centre"
     head = Head(
         table.rows,
         box=table.first,
-        box_format=probed.description.box_format or "centre",
+        box_format=box_format,
         box_scale=probed.box_scale(boxes),
         scores=table.first.column(4),
         score_columns=classes,
         extras=table.first.column(4 + classes),
     )
     evidence = f"{table}" + (f", 1 for each cell of strides {strides}" if strides else "")
-    keypoints = probed.description.keypoints or (0, 0)
     layout = Layout(
-        "yolov8", (head,), classes, evidence, task, prototypes=prototypes, keypoints=keypoints
+        "yolov8", (head,), classes, evidence, task, prototypes=prototypes, assumptions=notes
     )
     task_is_open = task is DETECT and probed.description.task is None and strides is not None
     has_more = not are_scores(scores) or (probed.class_count != classes and _ends_in_angle(scores))
     if task_is_open and table.first.row_step == 1 and has_more:
         yield Reading(layout, question=_WHICH_TASK)
         return
-    yield Reading(layout, strides is not None, probed.objection_to_decoded(boxes, scores))
+    objection = probed.objection_to_decoded(boxes, scores, None if task.is_oriented else box_format)
+    if not objection and table.first.row_step > 1 and classes > 1:
+        # Other families have rows of this shape.
+        if (scores[:, 0] == 1).all() or is_objectness(scores[:, 0], scores[:, 1:]):
+            objection = "its first class behaves as an objectness"
+        elif box_format == "corners" and classes == 2 and are_whole(scores[:, 1]):
+            objection = "its second class behaves as a class index"
+    yield probed.with_keypoint_columns(Reading(layout, strides is not None, objection), table)

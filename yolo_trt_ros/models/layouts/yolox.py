@@ -1,4 +1,4 @@
-"""YOLOX: for each cell a box, objectness and classes. The box is relative unless decoded."""
+"""YOLOX and YOLOv6: for each cell a box, objectness and classes. YOLOX's box may be relative."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Field, Grid, Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table, are_scores
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.row_values import (
+    are_scores,
+)
 
 
 def readings(probed: ProbedOutputs) -> Iterator[Reading]:
@@ -15,6 +18,11 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
     for table in probed.tables():
         if table.columns > 5:
             yield from _readings(probed, table)
+        # So it lies in the graph, where its own NMS is cut off.
+        turned = table.transposed()
+        if probed.strides_for(turned.rows) and turned.columns > 5:
+            is_relative = probed.box_units(turned.values[:, :4]) == "offsets"
+            yield from _readings(probed, turned) if is_relative else ()
 
 
 def _readings(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
@@ -28,10 +36,16 @@ def _readings(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
         return Head(rows, first, scores, classes, box_scale=scale, objectness=objectness, grid=grid)
 
     def layout(name: str, heads: list[Head], how: str) -> Layout:
-        return Layout(name, tuple(heads), classes, f"{table}, {how}", preprocessing="yolox")
+        usual = "ultralytics" if name == "yolov6" else "yolox"
+        return Layout(name, tuple(heads), classes, f"{table}, {how}", preprocessing=usual)
 
+    name, how = "yolox_decoded", "with decoded boxes"
+    if probed.description.layout in (name, "yolov6"):
+        name = probed.description.layout
+    elif (scores[:, 0] == 1).all():
+        name, how = "yolov6", f"{how} and an objectness of exactly 1"
     yield Reading(
-        layout("yolox_decoded", [head(table.rows, table.first, None)], "with decoded boxes"),
+        layout(name, [head(table.rows, table.first, None)], how),
         usual_rows=strides is not None,
         objection=probed.objection_to_decoded(boxes, scores),
     )

@@ -10,7 +10,7 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import non_finite_output
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Head
 from yolo_trt_ros.models.model import Model
-from yolo_trt_ros.models.tasks import Task
+from yolo_trt_ros.runners.cpu.geometry import decode_boxes, keypoints_on_grid, sigmoid
 
 
 @dataclass
@@ -57,10 +57,6 @@ def finite(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _sigmoid(values: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-values))
-
-
 def decode(model: Model, outputs: ImageOutputs, floors: np.ndarray) -> Candidates:
     """Every row whose best class scores above that class's floor."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -68,51 +64,56 @@ def decode(model: Model, outputs: ImageOutputs, floors: np.ndarray) -> Candidate
     return Candidates(*(np.concatenate(arrays) for arrays in zip_equal(*parts)))
 
 
+def _scores(outputs: ImageOutputs, head: Head, lowest: float) -> tuple[np.ndarray, ...]:
+    """The rows that may score above `lowest`, their scores, and their best columns."""
+    count = outputs.row_count(head)
+    width = head.softmax_columns or head.score_columns
+
+    def probability(values: np.ndarray) -> np.ndarray:
+        return sigmoid(finite(values)) if head.logits else finite(values)
+
+    def best_of(columns: np.ndarray) -> np.ndarray:
+        best = columns[:, : head.score_columns].max(1)
+        if head.softmax_columns:
+            return 1 / np.exp(columns - finite(best)[:, None]).sum(1)
+        return probability(best) ** (1 - power) if power else probability(best)
+
+    power = np.float32(head.objectness_power)
+    if head.objectness:
+        objectness = probability(outputs.read(head.objectness, count, 1)[:, 0])
+        objectness = objectness**power if power else objectness
+        rows = np.flatnonzero(objectness > lowest)
+        columns = finite(outputs.read(head.scores, count, width, rows))
+        scores = best_of(columns) * objectness[rows]
+    else:
+        columns = outputs.read(head.scores, count, width)
+        finite(columns.min(initial=0))
+        scores = best_of(columns)
+        rows = np.flatnonzero(scores > lowest)
+        columns, scores = columns[rows], scores[rows]
+    return rows, scores, columns[:, : head.score_columns].argmax(1)
+
+
 def _decode_head(
     model: Model, outputs: ImageOutputs, head: Head, floors: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    count, lowest = outputs.row_count(head), floors.min()
-
-    def probability(values: np.ndarray) -> np.ndarray:
-        return _sigmoid(finite(values)) if head.logits else finite(values)
-
-    if head.objectness:
-        objectness = probability(outputs.read(head.objectness, count, 1)[:, 0])
-        rows = np.flatnonzero(objectness > lowest)
-        columns = finite(outputs.read(head.scores, count, head.score_columns, rows))
-        scores = probability(columns.max(1)) * objectness[rows]
-    else:
-        columns = outputs.read(head.scores, count, head.score_columns)
-        finite(columns.min(initial=0))
-        scores = probability(columns.max(1))
-        rows = np.flatnonzero(scores > lowest)
-        columns, scores = columns[rows], scores[rows]
-    class_ids = columns.argmax(1)
+    count, layout = outputs.row_count(head), model.layout
+    rows, scores, class_ids = _scores(outputs, head, floors.min())
     if head.class_id:
         class_ids = finite(outputs.read(head.class_id, count, 1, rows))[:, 0].round().astype(int)
+    elif head.rows_per_box > 1:
+        (rows, class_ids), count = np.divmod(rows, head.rows_per_box), count // head.rows_per_box
     wanted = (class_ids >= 0) & (scores > floors.take(class_ids, mode="clip"))
     if head.image_index:
         wanted &= outputs.read(head.image_index, count, 1, rows)[:, 0] == outputs.image
     rows = rows[wanted]
-    boxes = _boxes(head, finite(outputs.read(head.box, count, 4, rows)), rows, model.layout.task)
-    extras = outputs.read(head.extras or head.box, count, model.layout.extra_columns, rows)
-    return finite(boxes), scores[wanted], class_ids[wanted], extras
-
-
-def _boxes(head: Head, values: np.ndarray, rows: np.ndarray, task: Task) -> np.ndarray:
-    scale = np.array(head.box_scale, np.float32)
-    position, size = values[:, :2] * scale, values[:, 2:] * scale
-    if grid := head.grid:
-        if head.logits:
-            position = _sigmoid(position)
-            size = _sigmoid(size) if grid.squared_size else size
-        cells = np.column_stack([rows % grid.columns, rows // grid.columns]).astype(np.float32)
-        position = position * np.float32(grid.xy_scale) - np.float32((grid.xy_scale - 1) / 2)
-        position = (position + cells) * np.array(grid.stride, np.float32)
-        size = 4 * size * size if grid.squared_size else np.exp(size)
-        size = size * np.array(grid.anchor, np.float32)
-    if head.box_format == "corners" or task.is_oriented:
-        return np.hstack([position, size])
-    if head.box_format == "top_left":
-        return np.hstack([position, position + size])
-    return np.hstack([position - size / 2, position + size / 2])
+    values = finite(outputs.read(head.box, count, 4 * (head.grid.bins if head.grid else 1), rows))
+    extras = outputs.read(head.extras or head.box, count, layout.extra_columns, rows)
+    if head.grid and layout.keypoints[0]:
+        extras = keypoints_on_grid(head.grid, extras, rows, layout.keypoints)
+    return (
+        finite(decode_boxes(model, head, values, rows)),
+        scores[wanted],
+        class_ids[wanted],
+        extras,
+    )

@@ -15,6 +15,7 @@ from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.selection import Selection
+from yolo_trt_ros.models.tensors import size_inputs
 from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode, finite
 from yolo_trt_ros.runners.cpu.letterbox import letterbox
 from yolo_trt_ros.runners.cpu.masks import PatchMasks, logit_patches
@@ -30,6 +31,7 @@ class CpuRunner:
     def __init__(self, model: Model, network: Network, max_detections: int) -> None:
         self._model, self._network, self._max_detections = model, network, max_detections
         self._input = np.zeros(model.input.shape, model.input.dtype)
+        self._feed = {**size_inputs(network.inputs), model.input.name: self._input}
         self.batch = model.geometry.batch
 
     def submit(self, frames: Sequence[Frame], selection: Selection, masks: bool) -> Finished:
@@ -39,7 +41,7 @@ class CpuRunner:
             letterbox(frame, model.preprocessing, model.input, image)
         prepared = time.perf_counter()
         try:
-            outputs = self._network.run({model.input.name: self._input})
+            outputs = self._network.run(self._feed)
         except FrameError as error:  # a served model is out of reach
             return Finished([error] * len(frames), {})
         inferred = time.perf_counter()

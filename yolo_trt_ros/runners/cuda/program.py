@@ -43,7 +43,7 @@ def _field(model: Model, field: Field | None) -> str:
 
 
 def _head(model: Model, head: Head, first_row: int) -> str:
-    grid = head.grid or Grid(0, (0, 0), (0, 0))
+    grid = head.grid or Grid(0, (0, 0))
     fields = (head.box, head.scores, head.objectness, head.class_id, head.extras)
     members = [
         *map(str, (first_row, _rows(head), head.score_columns)),
@@ -53,7 +53,9 @@ def _head(model: Model, head: Head, first_row: int) -> str:
         _literal(head.logits),
         str(grid.columns),
         *(_literal(float(value)) for value in (*grid.stride, *grid.anchor, grid.xy_scale)),
-        _literal(grid.squared_size),
+        grid.coding.upper(),
+        *map(_literal, (grid.bins, float(grid.origin), grid.clips, head.softmax_columns)),
+        *map(_literal, (float(head.objectness_power), head.rows_per_box)),
     ]
     return f"{{{', '.join(members)}}}"
 
@@ -88,6 +90,7 @@ def _constants(model: Model, max_detections: int) -> dict[str, bool | int | floa
         "ORIENTED": layout.task.is_oriented,
         "MAX_DETECTIONS": max_detections,
         "EXTRA_COLUMNS": layout.extra_columns,
+        "KEYPOINT_VALUES": layout.keypoints[1],
         "RECORD_EXTRAS": RECORD_EXTRAS,
         "RECORD_FLOATS": record_floats(model),
         "MASK_CHANNELS": prototypes.channels if prototypes else 0,

@@ -16,17 +16,69 @@ __device__ __forceinline__ void with_head_of(int row, Visit visit) {
   }
 }
 
+// One of a box's four values. Of several bins, that is the mean bin under their softmax.
+__device__ __forceinline__ float box_value(const Job& job, const Head head, int row, int side) {
+  if (head.bins == 1) return read(job, head.box, row, side);
+  float peak = -3.4028234e38f, total = 0, weighted = 0;
+  for (int bin = 0; bin < head.bins; ++bin)
+    peak = fmaxf(peak, read(job, head.box, row, side * head.bins + bin));
+  for (int bin = 0; bin < head.bins; ++bin) {
+    const float weight = expf(read(job, head.box, row, side * head.bins + bin) - peak);
+    total += weight, weighted += weight * bin;
+  }
+  return weighted / total;
+}
+
+// A mask coefficient, an angle, or one value of a keypoint.
+__device__ __forceinline__ float extra_value(const Job& job, const Head head, int row, int column) {
+  const float value = read(job, head.extras, row, column);
+  if constexpr (KEYPOINT_VALUES > 0) {
+    if (head.grid_columns) {
+      const float shift = (head.xy_scale - 1) / 2;
+      const int axis = column % KEYPOINT_VALUES;
+      if (axis == 0) return (2 * value - shift + row % head.grid_columns) * head.stride_x;
+      if (axis == 1) return (2 * value - shift + row / head.grid_columns) * head.stride_y;
+      return sigmoid(value);
+    }
+  }
+  return value;
+}
+
+__device__ __forceinline__ float class_probability(const Job& job, const Head head, int row, float best) {
+  if (head.softmax_columns) {
+    float total = 0;
+    for (int column = 0; column < head.softmax_columns; ++column)
+      total += expf(read(job, head.scores, row, column) - best);
+    return 1 / total;
+  }
+  const float probability = head.logits ? sigmoid(best) : best;
+  return head.objectness_power ? powf(probability, 1 - head.objectness_power) : probability;
+}
+
 __device__ __forceinline__ float4 decode_box(const Head head, float4 raw, int row) {
   float x = raw.x * head.scale_x, y = raw.y * head.scale_y;
   float w = raw.z * head.scale_x, h = raw.w * head.scale_y;
-  if (head.grid_columns) {
+  if (head.grid_columns && head.coding == DISTANCES) {
+    x = row % head.grid_columns + head.origin, y = row / head.grid_columns + head.origin;
+    const float4 box = make_float4((x - raw.x) * head.stride_x, (y - raw.y) * head.stride_y,
+                                   (x + raw.z) * head.stride_x, (y + raw.w) * head.stride_y);
+    if (!head.clips) return box;
+    const float width = INPUT_WIDTH, height = INPUT_HEIGHT;
+    return make_float4(clamp(box.x, 0.0f, width), clamp(box.y, 0.0f, height),
+                       clamp(box.z, 0.0f, width), clamp(box.w, 0.0f, height));
+  }
+  if (head.grid_columns && head.coding == TANH) {
+    x = (tanhf(x) + row % head.grid_columns) * head.stride_x;
+    y = (tanhf(y) + row / head.grid_columns) * head.stride_y;
+    w = sigmoid(w) * head.anchor_x, h = sigmoid(h) * head.anchor_y;
+  } else if (head.grid_columns) {
     if (head.logits) x = sigmoid(x), y = sigmoid(y);
-    if (head.logits && head.squared_size) w = sigmoid(w), h = sigmoid(h);
+    if (head.logits && head.coding == SQUARED) w = sigmoid(w), h = sigmoid(h);
     const float shift = (head.xy_scale - 1) / 2;
     x = (x * head.xy_scale - shift + row % head.grid_columns) * head.stride_x;
     y = (y * head.xy_scale - shift + row / head.grid_columns) * head.stride_y;
-    w = (head.squared_size ? 4 * w * w : expf(w)) * head.anchor_x;
-    h = (head.squared_size ? 4 * h * h : expf(h)) * head.anchor_y;
+    w = (head.coding == SQUARED ? 4 * w * w : expf(w)) * head.anchor_x;
+    h = (head.coding == SQUARED ? 4 * h * h : expf(h)) * head.anchor_y;
   }
   if (head.box_format == CORNERS || ORIENTED) return make_float4(x, y, w, h);
   if (head.box_format == TOP_LEFT) return make_float4(x, y, x + w, y + h);
@@ -48,6 +100,7 @@ __device__ __forceinline__ bool decode_row(const Job& job, const Head head, int 
     objectness = read(job, head.objectness, row);
     if (!is_finite(objectness)) return false;
     if (head.logits) objectness = sigmoid(objectness);
+    if (head.objectness_power) objectness = powf(objectness, head.objectness_power);
     if (objectness <= job.lowest_floor) return true;
   }
   float best = -3.4028234e38f;
@@ -60,18 +113,21 @@ __device__ __forceinline__ bool decode_row(const Job& job, const Head head, int 
     if (value > best) best = value, class_id = column;
   }
   if (!finite) return false;
-  const float score = (head.logits ? sigmoid(best) : best) * objectness;
+  const float score = class_probability(job, head, row, best) * objectness;
+  if ((head.softmax_columns || head.objectness_power) && !is_finite(score)) return false;
   if (score <= job.lowest_floor) return true;
   if (head.class_id.present()) {
     const float value = read(job, head.class_id, row);
     if (!is_finite(value)) return false;
     class_id = __float2int_rn(value);
   }
+  if (head.rows_per_box > 1) class_id = row % head.rows_per_box;
   const int threshold = min(class_id, CLASS_COUNT);
   if (class_id < 0 || score <= job.floors[threshold]) return true;
 
-  const float4 raw = make_float4(read(job, head.box, row, 0), read(job, head.box, row, 1),
-                                 read(job, head.box, row, 2), read(job, head.box, row, 3));
+  const int box_row = row / head.rows_per_box;
+  const float4 raw = make_float4(box_value(job, head, box_row, 0), box_value(job, head, box_row, 1),
+                                 box_value(job, head, box_row, 2), box_value(job, head, box_row, 3));
   const float4 box = decode_box(head, raw, row);
   if (!is_finite(raw) || !is_finite(box)) return false;
   const int id = head.first_row + row;

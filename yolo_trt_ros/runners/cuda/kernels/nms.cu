@@ -167,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(MAX_NMS_THREADS) nms(const Job* __r
     for (int i = threadIdx.x; i < report.count * EXTRA_COLUMNS; i += blockDim.x) {
       const int index = i / EXTRA_COLUMNS, column = i % EXTRA_COLUMNS;
       with_head_of(job.kept[index].row, [&](const Head head, int row) {
-        const float value = read(job, head.extras, row, column);
+        const float value = extra_value(job, head, row, column);
         if (!is_finite(value)) job.report->non_finite = 1;
         if (MASK_CHANNELS) job.coefficients[i] = value;
         else record_at(job, index)[RECORD_EXTRAS + column] = value;

@@ -18,6 +18,7 @@ struct Half {
 
 enum Family { PACKED, MONO16, YUV422, NV, BAYER };
 enum BoxFormat { CENTRE, CORNERS, TOP_LEFT };
+enum Coding { EXP, SQUARED, TANH, DISTANCES };
 
 // These mirror models/layout.py. A field that is absent has tensor -1.
 struct Field {
@@ -33,7 +34,13 @@ struct Head {
   bool logits;
   int grid_columns;  // 0 without a grid
   float stride_x, stride_y, anchor_x, anchor_y, xy_scale;
-  bool squared_size;
+  Coding coding;
+  int bins;
+  float origin;
+  bool clips;
+  int softmax_columns;
+  float objectness_power;
+  int rows_per_box;
 };
 
 struct alignas(16) Candidate {

@@ -1,0 +1,156 @@
+"""Strangers' files, and trained models rearranged as other families are. None has a description."""
+
+import json
+import logging
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+
+from support import rearranged
+from support.rearranged import CASES
+from support.reference import agreement, detect_photos, expected_results
+from support.yolox import yolox_entries
+from yolo_trt_ros import Detector
+
+STRANGERS = {
+    "v5Lite-e-sim-320.onnx": "`anchors`",
+    "deimv2_hgnetv2_atto_coco.onnx": "`color`",
+    "FastestDet.onnx": "BGR 0..1, stretch is assumed",
+    "yolo-fastestv2.onnx": "Yolo-FastestV2's are assumed",
+    "nanodet_m_320.onnx": "`color`",
+    "yolov8n_256_quant_pc_uf_pose_coco-st.tflite": "`color`",
+}
+
+
+def strangers_results(data, name):
+    return json.loads((data / f"strangers/expected/{Path(name).stem}.json").read_text())
+
+
+@pytest.mark.parametrize(("name", "assumption"), STRANGERS.items())
+def test_a_strangers_file_matches_its_reference(data, photos, backend, caplog, name, assumption):
+    if name.endswith(".tflite"):
+        pytest.importorskip("ai_edge_litert")
+        backend = "litert"
+    caplog.set_level(logging.INFO, "yolo_trt_ros")
+    found = detect_photos(Detector(data / "strangers" / name, backend, "fp32"), photos)
+    assert agreement(found, strangers_results(data, name)).share >= 0.99
+    assert caplog.text.count(assumption) == 1 and "WARNING" not in caplog.text
+
+
+def stretched_yolov8(session, photo):
+    picture = cv2.imread(str(photo))
+    blob = cv2.dnn.blobFromImage(picture, 1 / 255, (640, 640), swapRB=True)
+    rows, size = session.run(None, {"images": blob})[0][0].T, np.array(picture.shape[1::-1])
+    corner, scores, classes = (
+        rows[:, :2] - rows[:, 2:4] / 2,
+        rows[:, 4:].max(1),
+        rows[:, 4:].argmax(1),
+    )
+    apart = np.hstack([corner + 5000 * classes[:, None], rows[:, 2:4]])
+    for k in np.ravel(cv2.dnn.NMSBoxes(apart.tolist(), scores.tolist(), 0.25, 0.45)):
+        low, high = (p.clip(0, 640) * size / 640 for p in (corner[k], corner[k] + rows[k, 2:4]))
+        yield {
+            "file_name": photo.name,
+            "category_id": classes[k],
+            "score": scores[k],
+            "bbox": [*low, *(high - low)],
+        }
+
+
+@lru_cache(None)
+def truth(data, photos, source, kind):
+    if source == rearranged.YOLOX:
+        session = onnxruntime.InferenceSession(str(data / source))
+        return [
+            e
+            for p in photos
+            for e in yolox_entries(lambda x: session.run(None, {"images": x})[0], p)
+        ]
+    if kind == "stretched":
+        session = onnxruntime.InferenceSession(str(data / source))
+        return [entry for photo in photos for entry in stretched_yolov8(session, photo)]
+    found = (
+        strangers_results(data, source)
+        if source == rearranged.DEIM
+        else expected_results(data, Path(source).stem)
+    )
+    found = [entry for entry in found if entry["file_name"] <= photos[-1].name]
+    if kind == "best class":
+        rising = sorted(found, key=lambda entry: entry["score"])
+        return list({(e["file_name"], *e["bbox"]): e for e in rising}.values())
+    return [entry for entry in found if kind != "people" or entry["category_id"] == 0]
+
+
+def assert_finds_the_truth(data, photos, detector, case):
+    photos = tuple(photos[: 20 if case.source == rearranged.POSE or case.truth == "people" else 8])
+    outcome = agreement(
+        detect_photos(detector, photos), truth(data, photos, case.source, case.truth)
+    )
+    assert outcome.counted >= 20 and outcome.share >= 0.99
+    if case.source == rearranged.SEG:
+        assert outcome.mean_mask_iou >= 0.95
+    for one, other in outcome.pairs if case.source == rearranged.POSE else ():
+        errors = np.subtract(one["keypoints"], other["keypoints"]).reshape(-1, 3)
+        assert (abs(errors) < (1, 1, 0.02)).all()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_rearranged_model_finds_what_its_source_does(
+    data, photos, tmp_path, backend, caplog, name
+):
+    case = CASES[name]
+    if backend == "tensorrt" and case.layout == "yolo_nas":
+        from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, is_rtx
+
+        if is_rtx(import_tensorrt()):
+            pytest.skip("TensorRT-RTX cannot build data-dependent shapes")
+    detector = Detector(case.write(data, tmp_path / "m.onnx"), backend, "fp32")
+    assert_finds_the_truth(data, photos, detector, case)
+    if backend == "onnxruntime":  # for an engine, a graph's own NMS is cut off
+        assert detector._loaded.model.layout.name == case.layout
+    assert ("WARNING" in caplog.text) == (name == "best_rows_before_nms")
+
+
+@pytest.mark.parametrize(
+    "name", ["pp_yoloe", "int8_input", "rf_detr", "rockchip", "deepstream_yolox"]
+)
+def test_the_graph_for_the_builder_finds_the_same(cli, data, photos, tmp_path, name):
+    source = CASES[name].write(data, tmp_path / "m.onnx")
+    assert cli("convert", source, "--precision", "fp32", "-o", tmp_path / "out.onnx")[0] == 0
+    (image,) = onnxruntime.InferenceSession(str(tmp_path / "out.onnx")).get_inputs()
+    assert image.type == "tensor(float)"
+    assert_finds_the_truth(
+        data, photos, Detector(tmp_path / "out.onnx", "onnxruntime"), CASES[name]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "warning"),
+    [
+        ("yolov6", {"labels": "coco"}, ""),
+        ("yolov6_with_a_real_objectness", {"labels": "coco"}, ""),
+        ("deepstream_yolov8", {"description": {"layout": "end_to_end"}}, "NMS is applied"),
+        (
+            "pose_with_normalised_boxes_and_keypoints_in_pixels",
+            {"description": Path(__file__).parents[2] / "config/models/pose.yaml"},
+            "",
+        ),
+        ("yolov9_with_its_auxiliary_branch", {"description": {"outputs": [1672]}}, ""),
+    ],
+)
+def test_names_and_descriptions_do_not_mislead(
+    data, photos, tmp_path, caplog, name, options, warning
+):
+    detector = Detector(CASES[name].write(data, tmp_path / "m.onnx"), "onnxruntime", **options)
+    assert_finds_the_truth(data, photos, detector, CASES[name])
+    assert warning in caplog.text and bool(warning) == ("WARNING" in caplog.text)
+
+
+def test_an_edge_tpu_file_is_refused_by_name(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(b"\x1c\0\0\0TFL3" + bytes(99) + b"edgetpu-custom-op\0")
+    with pytest.raises(ValueError, match="Coral Edge TPU"):
+        Detector(tmp_path / "m.tflite")

@@ -1,0 +1,37 @@
+"""The anchors that a family usually has. Training may change them, and no export holds them."""
+
+from __future__ import annotations
+
+from typing import Tuple
+
+from yolo_trt_ros.models.description import Description
+
+Anchors = Tuple[Tuple[float, ...], ...]
+USUAL_ANCHORS: dict[str, Anchors] = {
+    "YOLOv5": ((10, 13, 16, 30, 33, 23), (30, 61, 62, 45, 59, 119), (116, 90, 156, 198, 373, 326)),
+    "YOLOv7": ((12, 16, 19, 36, 40, 28), (36, 75, 76, 55, 72, 146), (142, 110, 192, 243, 459, 401)),
+    "YOLOv7-face": ((4, 5, 6, 8, 10, 12), (15, 19, 23, 30, 39, 52), (72, 97, 123, 164, 209, 297)),
+    "Yolo-FastestV2": (
+        (12.64, 19.39, 37.88, 51.48, 55.71, 138.31),
+        (126.91, 78.23, 131.57, 214.55, 279.92, 258.87),
+    ),
+}
+
+
+def said_or_usual(said: Description, family: str) -> tuple[Anchors, tuple[str, ...]]:
+    """The anchors, and what the log should say of them."""
+    if said.anchors:
+        return said.anchors, ()
+    note = f"the file does not hold its anchors, so {family}'s are assumed; `anchors` sets others"
+    return USUAL_ANCHORS[family], (note,)
+
+
+def ask_for_anchors(heads: int) -> str:
+    return (
+        "raw heads do not hold their anchors; set `anchors` to one list of width, height pairs for "
+        f"each of the {heads} heads, finest grid first (config/models has the usual ones)"
+    )
+
+
+def fit(anchors: Anchors, heads: int, per_head: int) -> bool:
+    return [len(sizes) for sizes in anchors] == [2 * per_head] * heads

@@ -1,0 +1,47 @@
+"""The plugin of tensorrtx: a count, then records that start with a box, a score and a class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from yolo_trt_ros.models.layout import Field, Head, Layout
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.row_values import are_scores, are_whole, box_format_of
+
+RECORDS = 1000
+
+
+def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+    for name, values in probed.outputs.items() if len(probed.outputs) == 1 else ():
+        if values.ndim < 2 or len(values) != probed.geometry.batch:
+            continue
+        flat = values[0].ravel()
+        width, left_over = divmod(len(flat) - 1, RECORDS)
+        if len(flat) != values.shape[1] or left_over or width < 6:
+            continue
+        rows = flat[1:].reshape(RECORDS, width)[: int(np.nan_to_num(flat[0]).clip(0, RECORDS))]
+        # Its YOLOv5 and YOLOv7 name the output so; its later models give corners.
+        usual = "centre" if name == "prob" else "corners"
+        known = probed.description.box_format or box_format_of(rows[:, :4])
+        first = Field(name, 1, width)
+        head = Head(
+            RECORDS,
+            valid_rows=Field(name, 0, 0),
+            box=first,
+            box_format=known or usual,
+            scores=first.column(4),
+            class_id=first.column(5),
+        )
+        notes = (f"the boxes are assumed to have the format {usual}; `box_format` sets it",)
+        layout = Layout(
+            "tensorrtx",
+            (head,),
+            None,
+            f"'{name}' is a count and {RECORDS} records of {width} values",
+            preprocessing="tensorrtx",
+            assumptions=() if known else notes,
+        )
+        is_plausible = are_whole(flat[:1]) and are_scores(rows[:, 4]) and are_whole(rows[:, 5])
+        yield Reading(layout, objection="" if is_plausible else "its values are no such records")
