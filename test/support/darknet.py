@@ -37,7 +37,7 @@ def seeded_weights(text, seed=0):
                     random.normal(0, 0.1, filters),
                     random.uniform(0.8, 1.2, filters),
                 ]
-            if following[0] == "yolo":
+            if following[0] in ("yolo", "region"):
                 columns = 5 + int(following[1]["classes"])
                 kernel.reshape(-1, columns, fan_in)[:, :4] *= 0.3
                 parts[0].reshape(-1, columns)[:, 4] = 0.3
@@ -50,6 +50,8 @@ def seeded_weights(text, seed=0):
             current = sum(channels[int(k)] for k in options["layers"].split(",")) // int(
                 options.get("groups", 1)
             )
+        elif kind == "reorg":
+            current *= int(options["stride"]) ** 2
         channels.append(current)
     return b"".join(chunks)
 

@@ -98,6 +98,37 @@ def test_a_cfg_with_four_heads_gives_opencvs_boxes(tmp_path, backend, precision)
     assert_agrees_with_opencv(write_model(tmp_path, FOUR_HEADS), (192, 128), backend, precision)
 
 
+REGION = (
+    convolution(16, 1, 1, "linear")
+    + "[region]\nanchors=1.1,1.2, 3.4,4.4\nbias_match=1\nclasses=3\ncoords=4\nnum=2\nsoftmax=1\n"
+)
+SQUEEZE = "[avgpool]\n" + convolution(16, 1, 1, "logistic") + "[scale_channels]\nfrom=-3\n"
+ATTEND = convolution(16, 1, 1, "logistic") + "[sam]\nfrom=-2\n"
+
+
+@pytest.mark.parametrize(("backend", "precision"), RUNS)
+@pytest.mark.parametrize(
+    "layers",
+    ["[reorg]\nstride=2\n" + head("0,1"), SQUEEZE + head("0,1"), ATTEND + head("0,1")],
+    ids=["reorg", "avgpool", "sam"],
+)
+def test_rarer_layers_give_opencvs_boxes(tmp_path, layers, backend, precision):
+    cfg = write_model(tmp_path, NET + STEM + layers)
+    assert_agrees_with_opencv(cfg, (192, 128), backend, precision)
+
+
+def test_a_region_layer_gives_opencvs_boxes(tmp_path, backend):
+    cfg, picture = write_model(tmp_path, NET + STEM + REGION), moving_scene(0, 192, 128).picture
+    boxes, scores, classes = opencv_rows(cfg, cfg.with_suffix(".weights"), picture)
+    (result,) = Detector(cfg, backend, "fp32", 0.3, 1.0, max_detections=3000).detect([picture])
+    # For this layer OpenCV does an NMS of its own, which zeroes a class's score in some rows.
+    rows = abs(result.boxes[:, None] - boxes.clip(0, (192, 128) * 2)).max(-1).argmin(1)
+    np.testing.assert_allclose(result.boxes, boxes[rows].clip(0, (192, 128) * 2), atol=0.3)
+    kept = (classes[rows] == result.class_ids) & (scores[rows] > 0)
+    assert kept.sum() > 5
+    np.testing.assert_allclose(result.scores[kept], scores[rows][kept], atol=0.003)
+
+
 def test_letter_box_centres_and_pads_with_grey(tmp_path, backend):
     cfg = write_model(tmp_path, FOUR_HEADS.replace("channels=3", "channels=3\nletter_box=1"))
     picture = moving_scene(0, 128, 128).picture
@@ -162,7 +193,7 @@ def test_wrong_weights_give_both_counts(tmp_path, change):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("[route]", "[sam]", r"line 40: \[sam\] is not supported"),
+        ("[route]", "[lstm]", r"line 40: \[lstm\] is not supported"),
         ("activation=mish", "activation=selu", "line 18.*selu"),
         ("classes=2", "classes=3", "needs filters=16, not 14"),
         ("layers=-3", "layers=-30", "line 41.*points outside"),

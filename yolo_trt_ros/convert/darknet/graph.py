@@ -5,6 +5,7 @@ Tensors are named as tensorrt_demos names them, so that its calibration caches a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,13 @@ class DarknetGraph:
             "shortcut": self._shortcut,
             "upsample": self._upsample,
             "dropout": lambda section, name, source: source,
+            "avgpool": self._average,
+            "avg": self._average,
+            "scale_channels": self._scale,
+            "sam": self._scale,
+            "reorg": self._reorg,
             "yolo": self._yolo,
+            "region": self._yolo,
         }
         for index, section in enumerate(layers):
             if section.kind not in builders:
@@ -73,7 +80,7 @@ class DarknetGraph:
                     raise section.error(
                         f"`{option}` is not supported; use a cfg without it", option
                     )
-            if index + 1 < len(layers) and layers[index + 1].kind == "yolo":
+            if index + 1 < len(layers) and layers[index + 1].kind in ("yolo", "region"):
                 activation = head_activation(section, layers[index + 1], said)
                 section.options["activation"] = (activation, section.line)
             source = self._layers[-1] if self._layers else self._input
@@ -83,16 +90,18 @@ class DarknetGraph:
             self._layers.append(output)
         if not self._heads:
             raise InputError(
-                f"{self._net.origin} has no [yolo] layer; give a YOLO cfg, v3 or later"
+                f"{self._net.origin} has no [yolo] or [region] layer; give a YOLO cfg, v2 or later"
             )
         self._heads.sort(key=lambda head: (-head[1].width, head[1].name))
-        self._description = describe_heads(self._net, [head for head, _ in self._heads], said)
+        strides = [(width / tensor.width, height / tensor.height) for _, tensor in self._heads]
+        heads = [head for head, _ in self._heads]
+        self._description = describe_heads(self._net, heads, strides, said)
 
     def _add(self, operator: str, inputs: list[str], name: str, **attributes: Any) -> str:
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
-    def _constant(self, name: str, values: list[float], dtype: type) -> str:
+    def _constant(self, name: str, values: Sequence[float], dtype: type) -> str:
         self._constants[name] = np.array(values, dtype)
         return name
 
@@ -219,6 +228,38 @@ class DarknetGraph:
         modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         self._add("Resize", [source.name, "", scales], name, mode="nearest", **modes)
         return _Tensor(name, source.channels, source.height * stride, source.width * stride)
+
+    def _average(self, section: Section, name: str, source: _Tensor) -> _Tensor:
+        return _Tensor(self._add("GlobalAveragePool", [source.name], name), source.channels, 1, 1)
+
+    def _scale(self, section: Section, name: str, source: _Tensor) -> _Tensor:
+        """The layer before holds the factors: one for each channel or, for [sam], each value."""
+        scaled, *others = self._earlier(section, "from")
+        size = (scaled.height, scaled.width) if section.kind == "sam" else (1, 1)
+        if others or (source.channels, source.height, source.width) != (scaled.channels, *size):
+            raise section.error(
+                f"needs one `from` layer, and {scaled.channels}x{size[0]}x{size[1]} factors for it "
+                "in the layer before"
+            )
+        product = self._add("Mul", [scaled.name, source.name], name)
+        return replace(scaled, name=self._activate(section, name, product, "linear"))
+
+    def _reorg(self, section: Section, name: str, source: _Tensor) -> _Tensor:
+        """YOLOv2's. It views the map as one of fewer channels, which SpaceToDepth does not."""
+        step = section.integer("stride", 1, lowest=1)
+        channels, height, width = source.channels, source.height, source.width
+        if channels % step**2 or height % step or width % step or section.integer("reverse", 0):
+            raise section.error(f"cannot fold {channels}x{height}x{width} by {step}", "stride")
+        folded = _Tensor(name, channels * step**2, height // step, width // step)
+        shapes = {
+            "view": [0, channels * height // step**2, step, width, step],
+            "shape": [0, folded.channels, folded.height, folded.width],
+        }
+        view, shape = (self._constant(f"{name}_{k}", v, np.int64) for k, v in shapes.items())
+        viewed = self._add("Reshape", [source.name, view], f"{name}_viewed")
+        moved = self._add("Transpose", [viewed], f"{name}_moved", perm=[0, 2, 4, 1, 3])
+        self._add("Reshape", [moved, shape], name)
+        return folded
 
     def _yolo(self, section: Section, name: str, source: _Tensor) -> _Tensor:
         anchors = (

@@ -1,4 +1,4 @@
-"""What a cfg's [yolo] sections say about decoding."""
+"""What a cfg's [yolo] and [region] sections say about decoding."""
 
 from __future__ import annotations
 
@@ -35,8 +35,22 @@ def _anchors(head: Section) -> tuple[float, ...]:
     return tuple(number for index in mask for number in numbers[2 * index : 2 * index + 2])
 
 
-def describe_heads(net: Section, heads: list[Section], said: Description) -> Description:
+def _describe_region(heads: list[Section], stride: tuple[float, float], usual: str) -> Description:
+    head = heads[0]
+    if len(heads) > 1 or "tree" in head.options or not head.integer("softmax", 0):
+        raise head.error("must be the only head, with softmax=1 and no `tree`, as in YOLOv2")
+    # Its anchors count in cells.
+    anchors = tuple(size * stride[index % 2] for index, size in enumerate(_anchors(head)))
+    return Description(layout="yolov2", preprocessing=usual, anchors=(anchors,), logits=True)
+
+
+def describe_heads(
+    net: Section, heads: list[Section], strides: list[tuple[float, float]], said: Description
+) -> Description:
     """`heads` come finest grid first."""
+    usual = "darknet_letterbox" if net.integer("letter_box", 0) else "darknet"
+    if any(head.kind == "region" for head in heads):
+        return _describe_region(heads, strides[0], usual)
     for head in heads:
         if _new_coords(head, said) != _new_coords(heads[0], said):
             raise head.error(
@@ -47,7 +61,7 @@ def describe_heads(net: Section, heads: list[Section], said: Description) -> Des
     new_coords = _new_coords(heads[0], said)
     return Description(
         layout="darknet",
-        preprocessing="darknet_letterbox" if net.integer("letter_box", 0) else "darknet",
+        preprocessing=usual,
         anchors=tuple(map(_anchors, heads)),
         scale_x_y=tuple(head.numbers("scale_x_y", "1")[0] for head in heads),
         new_coords=new_coords,
