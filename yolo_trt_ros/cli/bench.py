@@ -10,6 +10,7 @@ from typing import Any
 import cv2
 
 from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame, check_size
 from yolo_trt_ros.io.pictures import list_pictures, load_picture
@@ -76,6 +77,7 @@ def _compare_buffers(
 def run(arguments: argparse.Namespace) -> int:
     if arguments.frames < 1:
         raise InputError("--frames must be 1 or more")
+    refuse_overwriting(arguments, arguments.json)
     frames = _frames(arguments)
     with common.load_model(arguments.model, arguments) as loaded:
         figures = measure(loaded, frames, arguments.frames)

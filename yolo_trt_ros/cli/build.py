@@ -8,6 +8,7 @@ from pathlib import Path
 
 from yolo_trt_ros.backends.tensorrt.engine_file import new_engine, read_record, write_engine
 from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.inference.backends import choose_backend, open_engine
@@ -48,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(
             f"{output} exists and is not ours, so it is left as it is; choose another name"
         )
+    refuse_overwriting(arguments, output, output and output.with_name(f"{output.name}.json"))
     choose_backend("tensorrt", source)
     sizes = _size(arguments.min_size, "--min-size"), _size(arguments.max_size, "--max-size")
     options = replace(options, build=replace(options.build, min_size=sizes[0], max_size=sizes[1]))

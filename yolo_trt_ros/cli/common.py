@@ -182,8 +182,3 @@ def load_model(model: str, arguments: argparse.Namespace, **overrides: Any) -> L
     settings = Settings(**{**settings_of(arguments), **overrides})
     with progress_bar():
         return LoadedModel(model, settings, lambda names: select(names, *wanted))
-
-
-def refuse_overwriting(output: Path, *inputs: Path) -> None:
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{output} is an input of this command; write to another name")

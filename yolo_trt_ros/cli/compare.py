@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
 from yolo_trt_ros.cli.verify import add_tolerance_flags, tolerances_of
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.offline.compare import BagComparison
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    refuse_overwriting(arguments, arguments.junit)
     limits = tolerances_of(arguments, arguments.min_score)
     with open_bag(arguments.reference) as reference, open_bag(arguments.candidate) as candidate:
         verdicts = list(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
 from yolo_trt_ros.convert.conversion import convert
 from yolo_trt_ros.convert.graph.editing import add_metadata, metadata_of
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
@@ -31,9 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     settings = Settings(**common.settings_of(arguments))
     source, options = settings.source(arguments.model), settings.load_options().build
-    inputs = (source.path, source.weights, common.user_path(arguments.calibration or ""))
-    for output in filter(None, (arguments.output, arguments.write_cache)):
-        common.refuse_overwriting(output, *inputs)
+    refuse_overwriting(arguments, arguments.output, arguments.write_cache)
     if arguments.output.suffix.lower() != ".onnx":
         raise InputError(
             f"the output {arguments.output} must end in .onnx; `yolo_trt build` makes engines"

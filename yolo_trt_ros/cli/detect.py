@@ -7,6 +7,7 @@ import json
 from collections import Counter
 
 from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
@@ -28,10 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     pictures = list_pictures(arguments.pictures, common.topic_of(arguments))
-    if arguments.json:
-        common.refuse_overwriting(
-            arguments.json, common.user_path(arguments.model), *arguments.pictures
-        )
+    refuse_overwriting(arguments, arguments.json)
     overlays = PictureFolder(arguments.out) if arguments.out else None
     entries: list[str] = []
     problems: list[str] = []

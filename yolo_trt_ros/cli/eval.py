@@ -6,6 +6,7 @@ import argparse
 import json
 
 from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.offline.coco import Annotations
 from yolo_trt_ros.offline.evaluate import annotated_pictures, evaluate
@@ -21,10 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.json:
-        common.refuse_overwriting(
-            arguments.json, arguments.annotations, common.user_path(arguments.model)
-        )
+    refuse_overwriting(arguments, arguments.json)
     truth = Annotations(arguments.annotations)
     pictures = annotated_pictures(arguments.pictures, truth)
     if not pictures:

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
 from yolo_trt_ros.convert.options import AUTO, PRECISIONS
 from yolo_trt_ros.inference.backends import BACKEND_CHOICES
 from yolo_trt_ros.io.picture_folder import PictureFolder
@@ -90,6 +91,7 @@ def _measure(arguments: argparse.Namespace) -> Agreement:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    refuse_overwriting(arguments, arguments.json)
     agreement = _measure(arguments)
     for failure in agreement.failures:
         print(failure)

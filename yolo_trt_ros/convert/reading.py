@@ -47,9 +47,9 @@ def read_graph(source: ModelSource) -> onnx.ModelProto:
     return model
 
 
-def side_files(source: ModelSource) -> list[str]:
+def side_files(path: Path) -> list[str]:
     """The files beside an ONNX file that hold its weights."""
-    if source.kind != "onnx":
+    if path.suffix.lower() != ".onnx":
         return []
-    tensors = _parse(source.path).graph.initializer
+    tensors = _parse(path).graph.initializer
     return sorted({e.value for t in tensors for e in t.external_data if e.key == "location"})

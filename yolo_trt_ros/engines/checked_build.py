@@ -59,7 +59,9 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
     folder = source.path.parent
     facts = {
         "source": str(source.path.absolute()),
-        "side_files": {name: digest((folder / name).read_bytes()) for name in side_files(source)},
+        "side_files": {
+            name: digest((folder / name).read_bytes()) for name in side_files(source.path)
+        },
         "options": asdict(options),
         "tensorrt": version_text(trt),
         "gpu": the_gpu().name,

@@ -94,6 +94,12 @@ def load_picture(picture: Picture) -> Frame:
         raise FrameError(f"{picture.name}: {error}", error.kind) from error
 
 
+def shrunk(frame: Frame, longest_side: int) -> Frame:
+    factor = min(longest_side / max(frame.width, frame.height), 1)
+    size = [max(round(side * factor), 1) for side in (frame.width, frame.height)]
+    return Frame(cv2.resize(frame.bgr(), size))
+
+
 def sample_frames(
     paths: Sequence[Path], limit: int, topic: str | None, scaled: Callable[[Frame], Frame]
 ) -> list[Frame]:

@@ -229,3 +229,11 @@ def parse_description(settings: Mapping[str, Any], origin: str, folder: Path) ->
 
 def read_description(path: Path) -> Description:
     return parse_description(read_yaml(path), str(path), path.parent)
+
+
+def files_named_in(path: Path) -> list[Path]:
+    settings = read_yaml(path)
+    values = [settings.get(key) for key in ("model", "weights", "names")]
+    libraries = settings.get("plugin_libraries")
+    values += libraries if isinstance(libraries, list) else [libraries]
+    return [path.parent / Path(value).expanduser() for value in values if isinstance(value, str)]

@@ -1,0 +1,68 @@
+"""Every file that a command reads, so that none of them is written over."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.io.bags.reader import is_bag
+from yolo_trt_ros.io.pictures import PICTURE_SUFFIXES
+from yolo_trt_ros.models.description import files_named_in
+from yolo_trt_ros.models.source import KIND_OF_SUFFIX
+from yolo_trt_ros.system.extras import require
+
+_READ = (
+    "model", "reference", "candidate", "pictures", "annotations", "bag", "description", "labels",
+    "calibration", "params_file", "plugin_libraries", "delegate",
+)  # fmt: skip
+
+
+def _with_companions(path: Path) -> Iterator[Path]:
+    yield path
+    kind = KIND_OF_SUFFIX.get(path.suffix.lower())
+    if is_bag(path):
+        folder = path if path.is_dir() else path.parent
+        yield folder / "metadata.yaml"
+        if path.is_dir() or path.name == "metadata.yaml":
+            yield from (
+                file
+                for file in folder.iterdir()
+                if {".mcap", ".db3", ".db3-wal"} & set(file.suffixes)
+            )
+    elif path.is_dir():
+        files = (file for file in path.rglob("*") if file.suffix.lower() in PICTURE_SUFFIXES)
+        yield from (file for file in files if not file.name.endswith(".overlay.jpg"))
+    elif kind == "darknet":
+        yield from (path.with_suffix(".weights"), path.with_suffix(".names"))
+    elif kind == "engine":
+        yield path.with_name(f"{path.name}.json")
+    elif kind == "onnx":
+        reading = require("yolo_trt_ros.convert.reading", "reading an ONNX model")
+        yield from (path.parent / name for name in reading.side_files(path))
+    elif path.suffix.lower() in (".yaml", ".yml"):
+        for named in files_named_in(path):
+            yield from _with_companions(named) if named.suffix != path.suffix else [named]
+
+
+def _files_read(given: Mapping[str, Any]) -> Iterator[Path]:
+    for name in _READ:
+        value = given.get(name) or []
+        for text in value if isinstance(value, list) else [value]:
+            # What is wrong with an input is said where it is read.
+            with suppress(InputError, OSError):
+                yield from _with_companions(Path(text).expanduser())
+
+
+def refuse_overwriting(arguments: argparse.Namespace, *outputs: Path | None) -> None:
+    wanted = [output for output in outputs if output]
+    if len({output.resolve() for output in wanted}) < len(wanted):
+        raise InputError(f"{wanted[-1]} is named for two outputs; give each its own name")
+    for output in (output for output in wanted if output.exists()):
+        if output.is_dir():
+            raise InputError(f"{output} is a folder; name a file to write")
+        if any(path.exists() and output.samefile(path) for path in _files_read(vars(arguments))):
+            raise InputError(f"{output} is an input of this command; write to another name")
