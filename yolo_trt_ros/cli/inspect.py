@@ -6,14 +6,12 @@ import argparse
 from pathlib import Path
 
 from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
 from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.inference.backends import (
-    CpuBackend,
-    backends_for,
-    choose_backend,
-    open_engine,
+    plain_network,
     probe_source,
 )
 from yolo_trt_ros.inference.settings import Settings
@@ -77,22 +75,12 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     settings = Settings(**common.settings_of(arguments))
     source, options = settings.source(arguments.file), settings.load_options()
-    if source.kind == "engine":
-        choose_backend("tensorrt", source)
-        engine, file = open_engine(source, options)
-        try:
-            _show_model(engine, source)
-        finally:
-            engine.close()
-        if file.record:
-            print(
-                f"built     with {file.record['tensorrt']} on {file.record['gpu']}: {summary(file)}"
-            )
+    with plain_network(source, options) as network:
+        _show_model(network, source)
+    if source.kind == "engine" and (file := read_engine(source.path)).record:
+        print(f"built     with {file.record['tensorrt']} on {file.record['gpu']}: {summary(file)}")
         if choice := file.record.get("choice"):
             print(f"          {choice}")
-        return 0
-    on_cpu = next(backend for backend in backends_for(source) if isinstance(backend, CpuBackend))
-    _show_model(on_cpu.open(source, options), source)
     if source.kind in ("onnx", "darknet"):
         _show_audit(source, arguments)
     return 0

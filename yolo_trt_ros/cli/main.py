@@ -20,6 +20,7 @@ EXIT_INTERRUPTED = 130
 VERBS = {
     "detect": "find objects in pictures, folders, videos or bags",
     "inspect": "show a model's tensors, layout and FP16 audit, or a calibration cache",
+    "describe": "find a model's layout and preprocessing on pictures, and write its description",
     "convert": "write the ONNX graph that the builder would build",
     "build": "build a TensorRT engine",
     "export-triton": "write a model repository for the Triton server",

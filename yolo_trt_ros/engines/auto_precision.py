@@ -10,18 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
-
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile
 from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.engines.agreement import FAINTEST_SCORE, Agreement
 from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.gpu.graph import capture
-from yolo_trt_ros.io.pictures import sample_frames
+from yolo_trt_ros.io.pictures import sample_frames, shrunk
 from yolo_trt_ros.models.selection import select
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
@@ -36,12 +33,6 @@ ROUNDS, RUNS = 9, 10
 class Trial(NamedTuple):
     milliseconds: float
     agreement: float
-
-
-def _shrunk(frame: Frame, longest_side: int) -> Frame:
-    factor = min(longest_side / max(frame.width, frame.height), 1)
-    size = [max(round(side * factor), 1) for side in (frame.width, frame.height)]
-    return Frame(cv2.resize(frame.bgr(), size))
 
 
 def _milliseconds(networks: Mapping[str, TensorRtNetwork]) -> dict[str, float]:
@@ -69,10 +60,10 @@ def _agreements(
     models = {name: probe_model(each, source.description) for name, each in networks.items()}
     runners = {name: CpuRunner(models[name], networks[name], MAX_DETECTIONS) for name in networks}
     selection = select(models["fp32"].names, FAINTEST_SCORE, 0.45)
-    shrunk = partial(_shrunk, longest_side=max(models["fp32"].input_size))
+    scaled = partial(shrunk, longest_side=max(models["fp32"].input_size))
     pictures = [Path(str(options.calibration))]
     agreements = {name: Agreement() for name in networks}
-    frames = sample_frames(pictures, MAX_PICTURES, options.calibration_topic, shrunk)
+    frames = sample_frames(pictures, MAX_PICTURES, options.calibration_topic, scaled)
     for index, frame in enumerate(frames):
         found = {n: r.submit([frame], selection, True).outcomes[0] for n, r in runners.items()}
         if isinstance(expected := found["fp32"], FrameError):

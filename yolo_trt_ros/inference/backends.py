@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from yolo_trt_ros.backends.litert import LiteRtNetwork, open_with_delegate
 from yolo_trt_ros.backends.network import Network
@@ -184,6 +186,18 @@ def open_engine(source: ModelSource, options: LoadOptions) -> tuple[TensorRtNetw
         return opened(file)
     except EngineLoadError:
         return opened(cached_engine(source, build, options.cache_dir, options.tick, unless=file))
+
+
+@contextmanager
+def plain_network(source: ModelSource, options: LoadOptions) -> Iterator[Network]:
+    """For looking into a model: on the CPU unless it is an engine, so that nothing is built."""
+    on_cpu = [backend for backend in backends_for(source) if isinstance(backend, CpuBackend)]
+    if on_cpu:
+        yield on_cpu[0].open(source, options)
+        return
+    choose_backend("tensorrt", source)
+    with closing(open_engine(source, options)[0]) as engine:
+        yield engine
 
 
 def _rebuild_advice(file: EngineFile) -> str:

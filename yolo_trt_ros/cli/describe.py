@@ -1,0 +1,85 @@
+"""yolo_trt describe"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from functools import partial
+from pathlib import Path
+
+import yaml
+
+from yolo_trt_ros.cli import common
+from yolo_trt_ros.cli.inputs import refuse_overwriting
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.inference.backends import plain_network
+from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.io.pictures import sample_frames, shrunk
+from yolo_trt_ros.models.description import FORMAT_VERSION, Description
+from yolo_trt_ros.models.source import ModelSource
+from yolo_trt_ros.offline.contact_sheet import contact_sheet
+from yolo_trt_ros.offline.describe import Trial, rank
+from yolo_trt_ros.system.files import write_atomically
+
+LONGEST_SIDE = 1280
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument
+    flag("model", help=common.MODEL_HELP)
+    flag("pictures", nargs="+", type=common.user_path, help=common.PICTURES_HELP)
+    flag("-o", "--output", type=common.user_path, required=True, metavar="FILE.yaml")
+    flag("--max-pictures", type=int, default=40, metavar="N", help="default: 40")
+    common.add_model_flags(parser)
+
+
+def _text(description: Description, source: ModelSource, folder: Path) -> str:
+    def relative(path: str | Path) -> str:
+        return os.path.relpath(Path(path).resolve(), folder.resolve())
+
+    said = {**description.said(), "model": source.address or relative(source.path)}
+    if description.weights:
+        said["weights"] = relative(description.weights)
+    if description.plugin_libraries:
+        said["plugin_libraries"] = list(map(relative, description.plugin_libraries))
+    if description.scale == 1 / 255:
+        said["scale"] = "1/255"
+    plain = json.loads(json.dumps({"version": FORMAT_VERSION, "model": said["model"], **said}))
+    return yaml.safe_dump(plain, allow_unicode=True, sort_keys=False, default_flow_style=None)
+
+
+def _show(trials: list[Trial]) -> None:
+    print("   evidence  detections  found again  reading and preprocessing")
+    for place, trial in enumerate(trials, 1):
+        symptom = f" ({trial.symptom})" if trial.symptom else ""
+        figures = f"{trial.evidence:8.2f}  {trial.detections:10}  {trial.found_again:11.0%}"
+        print(f"{place:2} {figures}  {trial}{symptom}")
+    if trials[1:] and not trials[0].beats(trials[1], 1):
+        print("These pictures do not clearly favour the first over the second; more might.")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    output, settings = arguments.output, Settings(**common.settings_of(arguments))
+    sheet = output.with_name(f"{output.stem}.overlay.jpg")
+    if output.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"the output {output} must end in .yaml")
+    if arguments.max_pictures < 1:
+        raise InputError("--max-pictures must be 1 or more")
+    refuse_overwriting(arguments, output, sheet)
+    source, scaled = settings.source(arguments.model), partial(shrunk, longest_side=LONGEST_SIDE)
+    frames = sample_frames(
+        arguments.pictures, arguments.max_pictures, common.topic_of(arguments), scaled
+    )
+    with plain_network(source, settings.load_options()) as network, common.progress_bar():
+        trials = rank(network, source.description, frames)
+    _show(trials)
+    if not trials[0].found_again:
+        raise InputError(
+            f"no choice finds objects that hold in these {len(frames)} pictures, so nothing is "
+            "written; give pictures that show the model's objects"
+        )
+    write_atomically(sheet, contact_sheet(trials, frames))
+    write_atomically(output, _text(trials[0].description(), source, output.parent).encode())
+    print(f"wrote {output}; give it as the model, and check the boxes in {sheet}")
+    return 0

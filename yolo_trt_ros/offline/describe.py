@@ -1,0 +1,215 @@
+"""Tries the readings and preprocessings of a model on pictures, and ranks them.
+
+No truth is known. But a right choice finds its objects with confidence, and finds them again in
+the same place when the picture is shrunk and moved.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.identify import all_readings, best_readings
+from yolo_trt_ros.models.layouts.anchors import USUAL_ANCHORS
+from yolo_trt_ros.models.metadata import combined
+from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.preprocessing import PRESETS, Preprocessing
+from yolo_trt_ros.models.selection import select
+from yolo_trt_ros.runners.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
+from yolo_trt_ros.runners.implausible import symptom_of
+from yolo_trt_ros.runners.probe import probe_model, probe_outputs
+from yolo_trt_ros.system import progress
+
+SHRINK, SCORE, FAINT_SCORE = 0.75, 0.25, 0.1
+# The usual choice gives way only to one that is better by this factor, and beyond chance. A model
+# copes with either resizing, so a gain there says little about how it was trained.
+MARGINS = {"reading": 1.02, "range": 1.15, "color": 1.02, "resize": 1.2}
+# What a description may have to say of outputs that do not show it.
+_ANSWERS = (
+    *(Description(anchors=anchors) for anchors in USUAL_ANCHORS.values()),
+    *(Description(anchors=anchors, scale_x_y=scales, layout="darknet") for anchors, scales in (
+        (USUAL_ANCHORS["YOLOv7"], (1.2, 1.1, 1.05)),
+        (((23, 27, 37, 58, 81, 82), (81, 82, 135, 169, 344, 319)), (1.05,)),
+        (((10, 14, 23, 27, 37, 58), (81, 82, 135, 169, 344, 319)), (1.0,)),
+    )),
+    *(Description(box_format=name) for name in ("corners", "centre")),
+    *(Description(normalized=answer) for answer in (True, False)),
+    *(Description(task=task) for task in ("obb", "detect")),
+)  # fmt: skip
+_RANGES = (
+    *(PRESETS[name] for name in ("ultralytics", "imagenet", "yolox", "tao")),
+    Preprocessing(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5)),
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    said: Description  # what makes this reading
+    model: Model
+    results: list[Result | None]  # for each picture; None where its output was not finite
+    weights: np.ndarray  # each picture's part of the evidence
+    found_again: float  # the share of the detections
+    symptom: str
+
+    @property
+    def evidence(self) -> float:
+        return float(self.weights.sum())
+
+    def beats(self, usual: Trial, margin: float) -> bool:
+        gains = self.weights - usual.weights
+        is_beyond_chance = gains.sum() > gains.std() * np.sqrt(len(gains))
+        return bool(is_beyond_chance and self.evidence > usual.evidence * margin)
+
+    @property
+    def detections(self) -> int:
+        return sum(int((result.scores > SCORE).sum()) for result in self.results if result)
+
+    def __str__(self) -> str:
+        said = self.said
+        details = [
+            *(
+                [f"anchors {', '.join(f'{n:g}' for n in said.anchors[0][:4])}, ..."]
+                if said.anchors
+                else []
+            ),
+            *([f"outputs {', '.join(said.outputs)}"] if said.outputs else []),
+            *([f"{said.box_format} boxes"] if said.box_format else []),
+            *(["normalised"] if said.normalized else []),
+        ]
+        return "; ".join([str(self.model.layout), *details, str(self.model.preprocessing)])
+
+    def description(self) -> Description:
+        fed, layout = self.model.preprocessing, self.model.layout
+        keys: dict[str, Any] = {field.name: getattr(fed, field.name) for field in fields(fed)}
+        if fed.resize == "stretch":
+            del keys["pad"]
+        if self.model.geometry.channels == 1:
+            del keys["color"]
+        keypoints = layout.keypoints if layout.keypoints[0] else None
+        return replace(self.said, task=layout.task.name, keypoints=keypoints, **keys)
+
+
+def _moved(frame: Frame) -> tuple[Frame, np.ndarray]:
+    offset = np.array([frame.width, frame.height]) * (1 - SHRINK) * (0.8, 0.3)
+    matrix = np.column_stack([np.eye(2) * SHRINK, offset])
+    size, grey = (frame.width, frame.height), (114, 114, 114)
+    return Frame(cv2.warpAffine(frame.bgr(), matrix, size, borderValue=grey)), offset
+
+
+def _held(first: Result, second: Result, offset: np.ndarray) -> tuple[float, int]:
+    """The evidence, and how many of the first view's detections are in the second."""
+    if not (len(first) and len(second)):
+        return 0.0, 0
+    overlap = pairwise_iou(first.boxes * SHRINK + np.tile(offset, 2), second.boxes)
+    overlap *= (overlap > 0.5) & (first.class_ids[:, None] == second.class_ids)
+    weights = (overlap**2 * first.scores[:, None] * second.scores).max(1)
+    # Each class counts once, or boxes that are too small for NMS to merge would win.
+    total = sum(weights[first.class_ids == each].max() for each in set(first.class_ids))
+    return float(total), int((weights[first.scores > SCORE] > 0).sum())
+
+
+def run_trial(network: Network, said: Description, model: Model, frames: Sequence[Frame]) -> Trial:
+    runner, selection = CpuRunner(model, network, 100), select(model.names, FAINT_SCORE, 0.45)
+    results: list[Result | None] = []
+    weights, again, symptoms = np.zeros(len(frames)), 0, []
+    for index, frame in enumerate(frames):
+        moved, offset = _moved(frame)
+        first, second = (runner.submit([f], selection, False).outcomes[0] for f in (frame, moved))
+        results.append(first if isinstance(first, Result) else None)
+        if not (isinstance(first, Result) and isinstance(second, Result)):
+            symptoms.append("its output is unusable")
+        elif symptom := symptom_of(first, selection.iou_threshold):
+            symptoms.append(symptom)
+        else:
+            weights[index], count = _held(first, second, offset)
+            again += count
+        progress.report("trying a choice", (index + 1) / len(frames))
+    symptom = symptoms[0] if 2 * len(symptoms) > len(frames) else ""
+    trial = Trial(said, model, results, weights, 0, symptom)
+    share = again / max(trial.detections, 1)
+    # A network that is fed wrongly sees things everywhere, and a few of them hold by chance.
+    return replace(trial, weights=weights * (0 if symptom else share), found_again=share)
+
+
+def _readings(network: Network, description: Description) -> Iterator[tuple[Description, Model]]:
+    """The one that is chosen without help comes first."""
+    probed, seen = probe_outputs(network, combined(description, network.metadata)), []
+    names = [(name,) for name in probed.outputs if len(probed.outputs) == 2]
+    for answer in (Description(), *_ANSWERS, *(Description(outputs=name) for name in names)):
+        said = probed.description.over(answer)
+        outputs = {name: probed.outputs[name] for name in said.outputs or probed.outputs}
+        readings = best_readings(all_readings(replace(probed, description=said, outputs=outputs)))
+        for layout in (r.layout for r in readings if not r.question):
+            if (layout.heads, layout.task) not in seen:
+                seen.append((layout.heads, layout.task))
+                named = replace(description.over(answer), layout=layout.name)
+                with suppress(InputError):
+                    yield named, probe_model(network, named)
+        if (
+            seen
+            and not any(r.question or r.layout.assumptions for r in readings)
+            and not answer.said()
+        ):
+            return
+
+
+def _alternatives(aspect: str, model: Model, fixed: set[str]) -> list[Preprocessing]:
+    fed = model.preprocessing
+    if aspect == "range":
+        is_integer = model.input.dtype.kind != "f"
+        if is_integer or fixed & {"preprocessing", "scale", "mean", "std"}:
+            return []
+        options = [_with_range_of(fed, other) for other in _RANGES]
+        return [
+            o
+            for o in options
+            if not np.allclose(o.affine(model.input), fed.affine(model.input), 0.01, 0.01)
+        ]
+    if fixed & {"preprocessing", aspect}:
+        return []
+    if aspect == "color":
+        return [_swapped(fed)] if model.geometry.channels == 3 else []
+    return [replace(fed, resize="letterbox" if fed.resize == "stretch" else "stretch")]
+
+
+def _swapped(fed: Preprocessing) -> Preprocessing:
+    color = "bgr" if fed.color == "rgb" else "rgb"
+    return replace(fed, color=color, mean=fed.mean[::-1], std=fed.std[::-1])
+
+
+def _with_range_of(fed: Preprocessing, other: Preprocessing) -> Preprocessing:
+    other = other if fed.color == other.color else _swapped(other)
+    return replace(fed, scale=other.scale, mean=other.mean, std=other.std)
+
+
+def rank(network: Network, description: Description, frames: Sequence[Frame]) -> list[Trial]:
+    """The chosen one first, then by evidence. What `description` says is not varied."""
+    trials = [run_trial(network, *each, frames) for each in _readings(network, description)]
+    if not trials:
+        probe_model(network, description)  # it says why
+        raise InputError("no reading fits the model's outputs; set `layout` in a model description")
+
+    def winner(usual: Trial, others: list[Trial], aspect: str) -> Trial:
+        best = max(others, key=lambda trial: trial.evidence, default=usual)
+        return best if best.beats(usual, MARGINS[aspect]) else usual
+
+    chosen = winner(trials[0], trials[1:], "reading")
+    for aspect in ("range", "color", "resize"):
+        others = [
+            run_trial(network, chosen.said, replace(chosen.model, preprocessing=fed), frames)
+            for fed in _alternatives(aspect, chosen.model, set(description.said()))
+        ]
+        trials += others
+        chosen = winner(chosen, others, aspect)
+    return sorted(trials, key=lambda trial: (trial is not chosen, -trial.evidence))
