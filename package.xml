@@ -6,8 +6,8 @@
   <maintainer email="maintainers@yolo-trt-ros.example">yolo_trt_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- rosdep cannot supply onnx, onnxruntime, TensorRT, pycuda or cuda-bindings in the versions that
-       we need. Run scripts/install-jetson, or see docs/install.md for pip. -->
+  <!-- rosdep cannot supply onnx, onnxruntime, simplejpeg, TensorRT, pycuda or cuda-bindings in the
+       versions that we need. Run scripts/install-jetson, or see docs/install.md for pip. -->
   <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch_ros</exec_depend>

@@ -84,3 +84,18 @@ def test_a_huge_jpeg_is_refused_by_its_header(side):
     jpeg[at : at + 4] = struct.pack(">HH", side, side)
     with pytest.raises(FrameError, match="past the limit"):
         read_frame(serialised(PICTURE, compressed=True, data=np.frombuffer(jpeg, np.uint8)), True)
+
+
+@pytest.mark.parametrize("encoding", ["nv12", "nv21"])
+@pytest.mark.parametrize(("luma_rows", "chroma_rows"), [(512, 256), (488, 244), (482, 240)])
+def test_planes_with_padding_rows_are_refused(encoding, luma_rows, chroma_rows):
+    planes = np.zeros((luma_rows + chroma_rows, 640), np.uint8)
+    with pytest.raises(FrameError, match="longer than its size says"):
+        read_frame(serialised(planes, encoding=encoding, height=480))
+
+
+def test_planes_in_a_buffer_of_whole_pages_are_read():
+    planes = np.random.default_rng(0).integers(0, 256, (720, 640), np.uint8)
+    data = np.append(planes, np.zeros(-planes.size % 4096, np.uint8))
+    frame = read_frame(serialised(planes, encoding="nv12", height=480, data=data))[1]
+    assert (frame.bgr() == cv2.cvtColor(planes, cv2.COLOR_YUV2BGR_NV12)).all()

@@ -108,6 +108,7 @@ def _checks(has_gpu: bool) -> list[Check]:
         ("OpenCV", "everything", True, partial(_library, "cv2")),
         ("PyYAML", "everything", True, partial(_library, "yaml")),
         ("Pillow", "picture files, CompressedImage", True, partial(_library, "PIL")),
+        ("simplejpeg", "noticing damaged JPEGs", False, partial(_library, "simplejpeg")),
         ("tqdm", "the commands", True, partial(_library, "tqdm")),
         ("TensorRT", "the GPU", has_gpu, lambda: version_text(import_tensorrt())),
         ("pycuda", "the GPU", has_gpu, _gpu),

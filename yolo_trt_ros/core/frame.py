@@ -12,6 +12,7 @@ from yolo_trt_ros.core.errors import FrameError
 
 MAX_SIDE = 16384
 MAX_PIXELS = 1 << 26
+PAGE_BYTES = 4096
 NewMemory = Callable[[int], np.ndarray]  # gives that many bytes to receive a frame into
 
 
@@ -91,6 +92,16 @@ def strided_rows(data: Any, rows: int, row_bytes: int, step: int) -> np.ndarray:
     return np.ndarray((rows, row_bytes), np.uint8, flat, strides=(step, 1))
 
 
+def _refuse_padded_planes(spare_bytes: int, step: int) -> None:
+    """A buffer may be rounded up to a page. Whole spare rows may lie between the planes."""
+    if spare_bytes >= PAGE_BYTES or (spare_bytes > step and spare_bytes % step == 0):
+        raise FrameError(
+            f"the image's data is {spare_bytes} bytes longer than its size says, so its planes are "
+            "padded and the colour plane cannot be found; publish them without padding rows",
+            "padded planes",
+        )
+
+
 class Frame:
     """Pixels and their sensor_msgs encoding. Nothing is copied unless the pixels are scattered.
 
@@ -125,7 +136,10 @@ class Frame:
             self._check_geometry()
             row_bytes = width * layout.pixel_bytes
             rows = height * 3 // 2 if layout.family == "nv" else height
-            self.rows = strided_rows(pixels, rows, row_bytes, row_bytes if step is None else step)
+            step = row_bytes if step is None else step
+            self.rows = strided_rows(pixels, rows, row_bytes, step)
+            if layout.family == "nv":
+                _refuse_padded_planes(memoryview(pixels).nbytes - rows * step, step)
 
     def _check_geometry(self) -> None:
         check_size(self.width, self.height)

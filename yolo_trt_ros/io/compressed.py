@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import io
+import re
 import warnings
+from typing import Any
 
 import cv2
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, MAX_PIXELS, Frame, check_size
+from yolo_trt_ros.io.jpeg import decode_jpeg
 
+_VIDEO = re.compile(r"h\.?26[45]|hevc|avc|av1|vp[89]|theora|mpeg|nvenc|x26[45]", re.IGNORECASE)
 _JPEG_END = b"\xff\xd9"
+_EXIF_ORIENTATION = 0x0112
 
 
 def _broken(why: str) -> FrameError:
     return FrameError(f"the picture {why}; check where it came from", "broken picture")
 
 
-def decode_picture(data: bytes, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
-    """The header is read first, so that a huge picture is refused before it is decoded."""
+def _header(stream: io.BytesIO) -> Any:
+    """Read first, so that a huge picture is refused before it is decoded."""
     from PIL import Image
 
-    stream = io.BytesIO(data)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -35,19 +39,61 @@ def decode_picture(data: bytes, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
     except (OSError, ValueError):
         raise _broken("is broken, or is no JPEG or PNG") from None
     check_size(*picture.size)
-    # Some OpenCV versions fill the missing part of a JPEG in silence.
-    if picture.format == "JPEG" and data.find(_JPEG_END, stream.tell()) < 0:
-        raise _broken("is a JPEG that is cut short")
+    return picture
+
+
+def _pixels(data: bytes, grey: bool, upright: bool) -> np.ndarray:
+    """BGR; or one channel, of 8 or 16 bits, if that is asked for or the file is 16-bit grey."""
+    picture = _header(stream := io.BytesIO(data))
+    grey = grey or picture.mode.startswith("I")
+    if picture.format in ("JPEG", "MPO"):
+        if data.find(_JPEG_END, stream.tell()) < 0:
+            raise _broken("is a JPEG that is cut short")
+        pixels = None if picture.mode == "CMYK" else decode_jpeg(data, grey)
+        is_turned = upright and picture.getexif().get(_EXIF_ORIENTATION, 1) != 1
+        if pixels is not None and not is_turned:
+            return pixels
+    flags = cv2.IMREAD_ANYDEPTH if grey else cv2.IMREAD_COLOR
+    flags |= 0 if upright else cv2.IMREAD_IGNORE_ORIENTATION
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise _broken(f"is a broken {picture.format}")
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise _broken(f"holds {pixels.dtype} values, not 8 or 16 bits without a sign")
     return pixels
+
+
+def _frame(pixels: np.ndarray, order: str = "bgr8") -> Frame:
+    return Frame(pixels, "mono16" if pixels.dtype == np.uint16 else order)
+
+
+def decode_file(data: bytes) -> Frame:
+    return _frame(_pixels(data, grey=False, upright=True))
+
+
+def _refuse_other_formats(format_text: str) -> None:
+    if "compresseddepth" in format_text.lower():
+        raise FrameError(
+            f"the format is {format_text[:60]!r}: depth is no camera picture; use a colour topic",
+            "depth as picture",
+        )
+    if _VIDEO.search(format_text):
+        raise FrameError(
+            f"the format is {format_text[:60]!r}: video must be decoded first, as by "
+            "image_transport's republish",
+            "video format",
+        )
 
 
 def decode_message(format_text: str, data: bytes) -> Frame:
     """image_transport writes the format as `ENCODING; jpeg compressed STORED_ENCODING`."""
-    original, _, stored = format_text.partition(";")
-    if original in ENCODINGS and ENCODINGS[original].family == "bayer" and "bgr" not in stored:
-        return Frame(decode_picture(data, cv2.IMREAD_GRAYSCALE), original)
-    pixels = decode_picture(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-    return Frame(pixels, "rgb8" if "compressed rgb" in stored else "bgr8")
+    _refuse_other_formats(format_text)
+    original, _, rest = format_text.partition(";")
+    stored = rest.partition("compressed")[2].strip()
+    mosaic = re.sub("16$", "8", original.strip())
+    # Where another stored encoding is named, the publisher has demosaiced already.
+    if mosaic.startswith("bayer") and mosaic in ENCODINGS and stored[:5] in ("", "bayer"):
+        pixels = _pixels(data, grey=True, upright=False)
+        return Frame((pixels >> 8).astype(np.uint8) if pixels.itemsize > 1 else pixels, mosaic)
+    pixels = _pixels(data, grey=False, upright=False)
+    return _frame(pixels, "rgb8" if stored.startswith("rgb") else "bgr8")

@@ -13,7 +13,7 @@ import cv2
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.io.bags.reader import is_bag, open_bag
-from yolo_trt_ros.io.compressed import decode_picture
+from yolo_trt_ros.io.compressed import decode_file
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
 from yolo_trt_ros.system.files import read_small
 
@@ -29,7 +29,7 @@ class Picture(NamedTuple):
 
 
 def _load_file(path: Path) -> Frame:
-    return Frame(decode_picture(read_small(path, MAX_PICTURE_BYTES)))
+    return decode_file(read_small(path, MAX_PICTURE_BYTES))
 
 
 def _video(path: Path) -> Iterator[Picture]:

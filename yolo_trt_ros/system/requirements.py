@@ -14,6 +14,7 @@ REQUIRED = [
     "opencv-python-headless>=4.5.4",
     "pillow>=9",
     "pyyaml>=5.4",
+    "simplejpeg>=1.6",
     "tqdm",
 ]
 EXTRAS_FROM_PYTHON_3_10 = ("bags", "litert")
