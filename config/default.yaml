@@ -63,6 +63,8 @@
     topic: "image"
     # auto takes TOPIC, or TOPIC/compressed if only that is offered. (auto, raw, compressed)
     transport: "auto"
+    # The mono16 values that become black and white. Empty: a dim picture's own range.
+    # mono16_range: [0, 4095]
     # An aligned depth image, 16UC1 or 32FC1. Setting it turns 3D on.
     depth_topic: ""
     # The CameraInfo for 3D. Empty: camera_info beside the image topic.

@@ -14,6 +14,7 @@ EXAMPLES = {
     "delegate_options": '["backends=GpuAcc,CpuAcc,CpuRef", "reduce-fp32-to-fp16=true"]',
     "classes": "[person, car]",
     "class_thresholds": '["person=0.6"]',
+    "mono16_range": "[0, 4095]",
     "cameras": "[front, rear]",
 }
 INTRODUCTION = """# Parameters

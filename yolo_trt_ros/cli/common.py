@@ -114,6 +114,11 @@ def add_detector_flags(
         choices=BUFFER_CHOICES,
         help="frames and masks in host memory, or copied (default: mapped on a Jetson)",
     )
+    flag(
+        "--mono16-range",
+        metavar="LOW,HIGH",
+        help="the 16-bit values that become black and white (default: a dim picture's own)",
+    )
     flag("--threads", type=int, metavar="N", help="CPU threads")
     flag("--delegate", metavar="SO", help="an external LiteRT delegate")
     flag(

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.mono16 import FULL_RANGE, range_in_use, to_8_bits
 
 MAX_SIDE = 16384
 MAX_PIXELS = 1 << 26
@@ -160,10 +161,24 @@ class Frame:
         """The picture as HxWx3 BGR; a view of the pixels if they are BGR already."""
         layout = ENCODINGS[self.encoding]
         if layout.family == "mono16":
-            pixels = cv2.convertScaleAbs(self.rows.copy().view("<u2"), alpha=255 / 65535)
+            counts = _counts(self)
+            pixels = to_8_bits(counts, *range_in_use(counts))
         else:
             pixels = self.rows.reshape(len(self.rows), self.width, layout.pixel_bytes)
         return pixels if layout.to_bgr is None else cv2.cvtColor(pixels, layout.to_bgr)
+
+
+def _counts(frame: Frame) -> np.ndarray:
+    return np.ascontiguousarray(frame.rows).view("<u2")
+
+
+def brightened(frame: Frame, fixed_range: tuple[float, float] | None) -> Frame:
+    """Dim mono16 as mono8. Any other frame is left to the letterbox stage."""
+    if frame.encoding != "mono16":
+        return frame
+    counts = _counts(frame)
+    limits = fixed_range or range_in_use(counts)
+    return frame if limits == FULL_RANGE else Frame(to_8_bits(counts, *limits), "mono8")
 
 
 def _rows_of_array(pixels: Any, encoding: str) -> np.ndarray:

@@ -7,7 +7,8 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.frame import Frame, brightened
+from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.inference.backends import choose_backend
 from yolo_trt_ros.inference.scheduler import Request, Scheduler
@@ -25,6 +26,7 @@ class LoadedModel:
         self, path: str | Path, settings: Settings, select: Callable[[Sequence[str]], Selection]
     ) -> None:
         options, source = settings.load_options(), settings.source(path)
+        self.mono16_range = parse_range(settings.mono16_range)
         backend, reason = choose_backend(options.backend, source)
         log.info("back end %s: %s", backend.name, reason)
         self.backend = backend.name
@@ -49,7 +51,9 @@ class LoadedModel:
 
     def detect(self, frames: Iterable[Frame], masks: bool = True) -> Iterator[Outcome]:
         """Lazily and in order, with a bad frame's error in place of its Result."""
-        requests = (Request(frame, self.selection, masks) for frame in frames)
+        requests = (
+            Request(brightened(frame, self.mono16_range), self.selection, masks) for frame in frames
+        )
         for inference in self.scheduler.stream(requests):
             outcome = inference.outcome
             if isinstance(outcome, Result) and outcome.truncated and not self._reported_limit:

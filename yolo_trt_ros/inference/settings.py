@@ -59,6 +59,7 @@ class Settings:
     while_waiting: Callable[[], None] | None = None
     optimization_level: int | None = None
     buffers: str = "auto"
+    mono16_range: str | Sequence[float] | None = None
 
     def source(self, model: str | Path) -> ModelSource:
         if isinstance(self.description, Mapping):

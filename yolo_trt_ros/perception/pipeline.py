@@ -12,8 +12,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.frame import Frame, brightened
 from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.scheduler import Inference, Request
@@ -49,6 +50,7 @@ class Pipeline:
 
     def __init__(self, values: Mapping[str, Any], outputs: Outputs, backlog: int = 0) -> None:
         self._outputs = outputs
+        self._mono16_range = parse_range(values["mono16_range"])
         self._by_index = values["class_id_format"] == "index"
         self._tracker = Tracker(values["track_timeout"]) if values["tracking"] else None
         self._last_source: tuple[int, int, int] | None = None
@@ -62,6 +64,7 @@ class Pipeline:
     ) -> Request:
         """Decodes an image, or raises a FrameError. It changes nothing, so any thread may ask."""
         header, frame = read_frame(message, compressed)
+        frame = brightened(frame, self._mono16_range or loaded.mono16_range)
         model, selection, wanted = loaded.model, loaded.selection, self._outputs.wanted
         is_shown = wanted(OVERLAY)
         masks = model.layout.task.has_masks and (

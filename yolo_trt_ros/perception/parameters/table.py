@@ -90,6 +90,11 @@ CAMERA_PARAMETERS = (
         "auto takes TOPIC, or TOPIC/compressed if only that is offered.",
         choices=("auto", "raw", "compressed"),
     ),
+    Spec(
+        "mono16_range",
+        [],
+        "The mono16 values that become black and white. Empty: a dim picture's own range.",
+    ),
     Spec("depth_topic", "", "An aligned depth image, 16UC1 or 32FC1. Setting it turns 3D on."),
     Spec(
         "camera_info_topic", "", "The CameraInfo for 3D. Empty: camera_info beside the image topic."

@@ -20,6 +20,7 @@ from yolo_trt_ros.perception.parameters.table import (
 )
 from yolo_trt_ros.perception.tracking import WEAK_THRESHOLD
 
+_FOR_ALL_CAMERAS = ("transport", "mono16_range")
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
 
 
@@ -51,7 +52,7 @@ class CheckedParameters:
         if len(set(names)) != len(names) or len(names) > MAX_CAMERAS:
             raise InputError(f"parameter cameras must hold up to {MAX_CAMERAS} different names")
         for spec in CAMERA_PARAMETERS if names else ():
-            if spec.name != "transport" and self.values[spec.name] != spec.default:
+            if spec.name not in _FOR_ALL_CAMERAS and self.values[spec.name] != spec.default:
                 raise InputError(
                     f"with `cameras`, set {names[0]}.{spec.name} and so on, not {spec.name} "
                     "(image:=)"
