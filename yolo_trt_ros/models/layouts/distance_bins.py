@@ -14,7 +14,7 @@ import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout, Prototypes
-from yolo_trt_ros.models.layouts.feature_maps import feature_maps
+from yolo_trt_ros.models.layouts.shared.feature_maps import feature_maps
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table
 from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores
 from yolo_trt_ros.models.tasks import choose_task

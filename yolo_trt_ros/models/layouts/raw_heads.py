@@ -12,8 +12,8 @@ import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.anchors import ask_for_anchors, said_or_usual
-from yolo_trt_ros.models.layouts.feature_maps import FeatureMap, feature_maps
+from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, said_or_usual
+from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
 from yolo_trt_ros.models.row_values import are_scores, had_softmax
 from yolo_trt_ros.models.tasks import DETECT

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.anchors import ask_for_anchors, fit, said_or_usual
+from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, fit, said_or_usual
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
 from yolo_trt_ros.models.row_values import are_scores, stay_within_their_cells
 
