@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import os
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from yolo_trt_ros.offline.contact_sheet import contact_sheet
 from yolo_trt_ros.offline.describe import Trial, rank
 from yolo_trt_ros.system.files import write_atomically
 
+log = logging.getLogger(__name__)
 LONGEST_SIDE = 1280
 
 
@@ -74,10 +76,14 @@ def run(arguments: argparse.Namespace) -> int:
     with plain_network(source, settings.load_options()) as network, common.progress_bar():
         trials = rank(network, source.description, frames)
     _show(trials)
-    if not trials[0].found_again:
+    if not (trials[0].found_again or trials[0].symptom):
         raise InputError(
-            f"no choice finds objects that hold in these {len(frames)} pictures, so nothing is "
+            "no choice finds objects that hold in these pictures, so nothing is "
             "written; give pictures that show the model's objects"
+        )
+    if trials[0].symptom:
+        log.warning(
+            "even with the best choice, %s; the model itself may be at fault", trials[0].symptom
         )
     write_atomically(sheet, contact_sheet(trials, frames))
     write_atomically(output, _text(trials[0].description(), source, output.parent).encode())

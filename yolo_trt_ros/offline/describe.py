@@ -20,7 +20,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import all_readings, best_readings
-from yolo_trt_ros.models.layouts.anchors import USUAL_ANCHORS
+from yolo_trt_ros.models.layouts.shared.anchors import USUAL_ANCHORS
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import PRESETS, Preprocessing
@@ -112,7 +112,8 @@ def _held(first: Result, second: Result, offset: np.ndarray) -> tuple[float, int
     if not (len(first) and len(second)):
         return 0.0, 0
     overlap = pairwise_iou(first.boxes * SHRINK + np.tile(offset, 2), second.boxes)
-    overlap *= (overlap > 0.5) & (first.class_ids[:, None] == second.class_ids)
+    # A box around the whole picture overlaps its own shrunk copy by 0.56, whatever is in it.
+    overlap *= (overlap > 0.6) & (first.class_ids[:, None] == second.class_ids)
     weights = (overlap**2 * first.scores[:, None] * second.scores).max(1)
     # Each class counts once, or boxes that are too small for NMS to merge would win.
     total = sum(weights[first.class_ids == each].max() for each in set(first.class_ids))
@@ -129,11 +130,11 @@ def run_trial(network: Network, said: Description, model: Model, frames: Sequenc
         results.append(first if isinstance(first, Result) else None)
         if not (isinstance(first, Result) and isinstance(second, Result)):
             symptoms.append("its output is unusable")
-        elif symptom := symptom_of(first, selection.iou_threshold):
-            symptoms.append(symptom)
         else:
-            weights[index], count = _held(first, second, offset)
-            again += count
+            symptom = symptom_of(first, selection.iou_threshold)
+            symptoms += [symptom] if symptom else []
+            weight, count = _held(first, second, offset)
+            weights[index], again = 0 if symptom else weight, again + count
         progress.report("trying a choice", (index + 1) / len(frames))
     symptom = symptoms[0] if 2 * len(symptoms) > len(frames) else ""
     trial = Trial(said, model, results, weights, 0, symptom)
