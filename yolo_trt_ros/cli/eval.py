@@ -7,9 +7,9 @@ import json
 
 from yolo_trt_ros.cli import common
 from yolo_trt_ros.cli.inputs import refuse_overwriting
-from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.offline.coco import Annotations
+from yolo_trt_ros.offline.annotations import Annotations
 from yolo_trt_ros.offline.evaluate import annotated_pictures, evaluate
+from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import write_atomically
 
 
@@ -23,15 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(arguments, arguments.json)
+    require("pycocotools.cocoeval", "eval")
     truth = Annotations(arguments.annotations)
     pictures = annotated_pictures(arguments.pictures, truth)
-    if not pictures:
-        raise InputError(f"no picture in {arguments.pictures} is named in {arguments.annotations}")
     with common.load_model(arguments.model, arguments) as loaded:
         detections, precisions = evaluate(loaded, pictures, truth)
     figures: dict[str, float] = {"pictures": len(pictures)}
     print(
-        f"{len(pictures)} of the {len(truth.image_ids)} annotated pictures, {detections} detections"
+        f"{len(pictures)} of the {len(truth.pictures)} annotated pictures, {detections} detections"
     )
     for name, (overall, at_half) in precisions.items():
         figures.update({f"{name}_map": overall, f"{name}_map50": at_half})

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import io
-import json
-from collections.abc import Sequence
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.system.extras import require
-from yolo_trt_ros.system.files import read_small
 
-MAX_ANNOTATION_BYTES = 2 << 30
+
+def _image_id(name: str) -> int | str:
+    """The file's stem, as a number if it is one. A frame of a video or bag keeps its whole name."""
+    stem = name if re.search(r"#\d{6,}$", name) else Path(name).stem
+    return int(stem) if re.fullmatch(r"[0-9]+", stem) else stem
 
 
 def result_entries(file_name: str, result: Result) -> list[dict[str, Any]]:
@@ -27,6 +28,7 @@ def result_entries(file_name: str, result: Result) -> list[dict[str, Any]]:
     entries = []
     for index, (label, box) in enumerate(zip_equal(result.labels, result.boxes)):
         entry = {
+            "image_id": _image_id(file_name),
             "file_name": file_name,
             "category_id": int(result.class_ids[index]),
             "label": label,
@@ -45,64 +47,20 @@ def result_entries(file_name: str, result: Result) -> list[dict[str, Any]]:
     return entries
 
 
-class Annotations:
-    def __init__(self, path: Path) -> None:
-        self._truth = require("pycocotools.coco", "eval").COCO()
-        content = read_small(path, MAX_ANNOTATION_BYTES)
-        try:
-            self._truth.dataset = data = {"info": {}, **json.loads(content)}
-            self.image_ids = {
-                Path(image["file_name"]).name: image["id"] for image in data["images"]
-            }
-            self._categories = {
-                c["name"]: c["id"] for c in sorted(data["categories"], key=lambda c: c["id"])
-            }
-            for annotation in data["annotations"]:
-                annotation.setdefault("iscrowd", 0)
-                annotation.setdefault("area", annotation["bbox"][2] * annotation["bbox"][3])
-            self.has_masks = all(
-                annotation.get("segmentation") for annotation in data["annotations"]
-            )
-            with contextlib.redirect_stdout(io.StringIO()):
-                self._truth.createIndex()
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            IndexError,
-            AttributeError,
-            RecursionError,
-        ) as error:
-            raise InputError(
-                f"{path} is no COCO annotation file ({type(error).__name__}: "
-                f"{one_line(error, 100)}); "
-                "it needs `images`, `annotations` and `categories`"
-            ) from error
-
-    def category_ids(self, names: Sequence[str]) -> list[int | None]:
-        """The annotations' id for each class: by name if the names agree, else by position."""
-        known, ours = set(self._categories), set(names)
-        if ours <= known or known <= ours:
-            return [self._categories.get(name) for name in names]
-        if len(names) == len(known):
-            return list(self._categories.values())
-        raise InputError(
-            f"the model's {len(names)} classes and the {len(known)} categories of the annotations "
-            "agree neither in names nor in number; name the model's classes with --labels"
-        )
-
-    def mean_average_precision(
-        self, entries: list[dict[str, Any]], image_ids: list[int], categories: list[int], kind: str
-    ) -> tuple[float, float]:
-        """mAP over IoU 0.5 to 0.95, and at 0.5. `kind` is "bbox" or "segm"."""
-        if not entries:
-            return 0.0, 0.0
-        keys = ("image_id", "category_id", "score", "bbox" if kind == "bbox" else "segmentation")
-        with contextlib.redirect_stdout(io.StringIO()):
-            found = self._truth.loadRes([{key: entry[key] for key in keys} for entry in entries])
-            evaluation = require("pycocotools.cocoeval", "eval").COCOeval(self._truth, found, kind)
-            evaluation.params.imgIds, evaluation.params.catIds = image_ids, categories
-            evaluation.evaluate()
-            evaluation.accumulate()
-            evaluation.summarize()
-        return float(evaluation.stats[0]), float(evaluation.stats[1])
+def mean_average_precision(
+    truth: dict[str, Any], entries: list[dict[str, Any]], kind: str
+) -> tuple[float, float]:
+    """mAP over IoU 0.5 to 0.95, and at 0.5. `kind` is "bbox" or "segm"."""
+    if not entries:
+        return 0.0, 0.0
+    keys = ("image_id", "category_id", "score", "bbox" if kind == "bbox" else "segmentation")
+    with contextlib.redirect_stdout(io.StringIO()):
+        indexed = require("pycocotools.coco", "eval").COCO()
+        indexed.dataset = {"info": {}, **truth}
+        indexed.createIndex()
+        found = indexed.loadRes([{key: entry[key] for key in keys} for entry in entries])
+        evaluation = require("pycocotools.cocoeval", "eval").COCOeval(indexed, found, kind)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return float(evaluation.stats[0]), float(evaluation.stats[1])
