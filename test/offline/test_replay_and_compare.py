@@ -180,7 +180,10 @@ def test_memory_does_not_grow_with_the_bag(replay, tmp_path):
 def test_compare_names_the_frames_that_differ_and_writes_junit(cli, replay, tmp_path):
     reference, _ = replay(write_bag(tmp_path / "a", PICTURES[:6]), name="reference")
     same, _ = replay(write_bag(tmp_path / "b", PICTURES[:6], "mcap"), "--no-masks", name="same")
-    assert cli("compare", reference, same)[0] == 0
+    code, _, errors = cli("compare", same, reference)
+    assert code == 0 and "/yolo/class_mask is not compared" in errors
+    code, output, _ = cli("compare", reference, same)
+    assert code == 1 and "/yolo/class_mask at every frame: the candidate lacks" in output
     moved = [*PICTURES[:2], np.roll(PICTURES[2], 6, 1), *PICTURES[3:5]]
     other, _ = replay(write_bag(tmp_path / "c", moved), name="other")
     code, output, _ = cli("compare", reference, other, "--junit", tmp_path / "junit.xml")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from yolo_trt_ros.io.image_message import read_frame, read_header
 from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
 from yolo_trt_ros.runners.matching import Detections, Tolerances, compare
 
+log = logging.getLogger(__name__)
 DETECTIONS = MESSAGE_TYPES["detections"]
 MAX_ANGLE_ERROR = 0.05
 FrameKey = Tuple[int, int]  # the stamp, and how often it came before
@@ -89,11 +91,14 @@ class BagComparison:
                 raise InputError(
                     f"{bag.path} holds no detections; give a bag that `yolo_trt replay` wrote"
                 )
-        masks = [
-            t
-            for t in self.reference.types
-            if t.endswith("/class_mask") and t in self.candidate.types
-        ]
+        expected_masks, found_masks = (
+            {t for t in bag.types if t.endswith("/class_mask") and bag.counts[t]} for bag in bags
+        )
+        for topic in sorted(expected_masks - found_masks):
+            yield Verdict(topic, "every frame", "the candidate lacks this topic")
+        for topic in sorted(found_masks - expected_masks):
+            log.warning("%s is not compared, since the reference lacks it", topic)
+        masks = sorted(expected_masks & found_masks)
         for topic in sorted(topics[0] | topics[1]) + masks:
             differ = self._masks_differ if topic in masks else self._detections_differ
             for (stamp, repeat), expected, found_data in _paired(bags, topic):
