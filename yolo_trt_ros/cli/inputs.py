@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.io.bags.reader import is_bag
+from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.pictures import PICTURE_SUFFIXES
 from yolo_trt_ros.models.description import files_named_in
 from yolo_trt_ros.models.source import KIND_OF_SUFFIX

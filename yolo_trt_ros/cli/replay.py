@@ -86,8 +86,12 @@ def _with_flags(values: dict[str, Any], arguments: argparse.Namespace) -> dict[s
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for output in filter(None, (arguments.output, arguments.video)):
-        refuse_existing(output)
+    refuse_existing(arguments.output)
+    if arguments.video and arguments.output.resolve() in (
+        arguments.video.resolve(),
+        *arguments.video.resolve().parents,
+    ):
+        raise InputError(f"the video {arguments.video} would lie in the bag; put it beside it")
     node = "/" + arguments.name.strip("/")
     values = _with_flags(_from_file(arguments, node), arguments)
     if not values["model"]:

@@ -12,7 +12,8 @@ import cv2
 
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.io.bags.reader import is_bag, open_bag
+from yolo_trt_ros.io.bags.reader import open_bag
+from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.compressed import decode_file
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
 from yolo_trt_ros.system.files import read_small

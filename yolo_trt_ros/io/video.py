@@ -15,26 +15,42 @@ from yolo_trt_ros.system.files import replacing
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 
 
+def _is_whole(path: Path, count: int) -> bool:
+    """OpenCV's writer reports no failure, so the last frame is read back."""
+    capture = cv2.VideoCapture(str(path))
+    try:
+        return (
+            capture.get(cv2.CAP_PROP_FRAME_COUNT) == count
+            and capture.set(cv2.CAP_PROP_POS_FRAMES, count - 1)
+            and capture.grab()
+        )
+    finally:
+        capture.release()
+
+
 @contextmanager
 def video_writer(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], None]]:
     """Yields `write(rgb)`. The first frame sets the size; later ones are scaled to it."""
     if path.suffix.lower() not in _CODECS:
         raise InputError(f"cannot write {path}; end the video's name in {' or '.join(_CODECS)}")
     codec = int.from_bytes(_CODECS[path.suffix.lower()].encode(), "little")
-    writer, size = cv2.VideoWriter(), (0, 0)
+    writer, size, count = cv2.VideoWriter(), (0, 0), 0
     with replacing(path) as scratch:
 
         def write(rgb: np.ndarray) -> None:
-            nonlocal size
+            nonlocal size, count
             if not writer.isOpened():
                 size = (rgb.shape[1], rgb.shape[0])
                 if not writer.open(str(scratch), codec, rate, size):
                     raise InputError(
-                        f"OpenCV cannot write {path}; try an .avi in a writable folder"
+                        f"OpenCV cannot write {path}; try an .avi in a writable folder with room"
                     )
             writer.write(cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), size))
+            count += 1
 
         try:
             yield write
         finally:
             writer.release()
+        if not _is_whole(scratch, count):
+            raise InputError(f"{path} is not written: it came out cut short; is the disk full?")

@@ -20,7 +20,7 @@ from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.scheduler import Inference, Request
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, Message
-from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer
+from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer, refuse_existing
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE
 from yolo_trt_ros.io.video import video_writer
 from yolo_trt_ros.offline.bag_cameras import BagCamera
@@ -116,6 +116,8 @@ class Replay:
         video: Path | None = None,
     ) -> None:
         self._bag, self._video, self._labels_topic = bag, video, f"{node_name}/label_info"
+        if video:
+            refuse_existing(video)
         self._score_threshold = cameras[0].values["score_threshold"]
         self._tally = Tally()
         self._cameras = [_ReplayedCamera(camera, masks, self._tally) for camera in cameras]
@@ -130,6 +132,15 @@ class Replay:
         self._is_read = False
 
     def run(self, loaded: LoadedModel, output: Path) -> Tally:
+        """Writes both the bag and the video, or neither."""
+        try:
+            return self._run(loaded, output)
+        except BaseException:
+            if self._video and not output.exists():
+                self._video.unlink(missing_ok=True)
+            raise
+
+    def _run(self, loaded: LoadedModel, output: Path) -> Tally:
         topics = {*(camera.topic for camera in self._cameras), *self._readers_for_3d}
         with ExitStack() as stack:
             self._open_outputs(stack, loaded, output)

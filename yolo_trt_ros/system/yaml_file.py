@@ -43,9 +43,9 @@ class _TreeLoader(_TextLoader):
     takes_aliases = False
 
 
-def read_yaml(path: Path, aliases: bool = True) -> dict[str, Any]:
+def read_yaml(path: Path, aliases: bool = True, limit: int = MAX_BYTES) -> dict[str, Any]:
     try:
-        content = yaml.load(read_small(path, MAX_BYTES), _TextLoader if aliases else _TreeLoader)
+        content = yaml.load(read_small(path, limit), _TextLoader if aliases else _TreeLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {one_line(error)}") from error
     if not isinstance(content, dict):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
@@ -12,12 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
+from yolo_trt_ros.io.bags import indexed
 from yolo_trt_ros.io.bags.salvage import Record, salvage
+from yolo_trt_ros.io.bags.storage_files import storage_files
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
 from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)
-_STORAGE_FILE = re.compile(r"[^.].*\.(mcap|db3)(\.zstd)?")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MAX_MESSAGE_BYTES = 1 << 30
 
@@ -28,30 +28,12 @@ class Message(NamedTuple):
     data: bytes
 
 
-def _storage_files(path: Path) -> list[Path]:
-    def numbered(file: Path) -> list[str]:
-        return [part.zfill(12) for part in re.split(r"(\d+)", file.name)]
-
-    folder = path.parent if path.name == "metadata.yaml" else path
-    files = folder.iterdir() if folder.is_dir() else [path] if path.is_file() else []
-    return sorted((file for file in files if _STORAGE_FILE.fullmatch(file.name)), key=numbered)
-
-
-def is_bag(path: Path) -> bool:
-    return bool(_storage_files(path))
-
-
 class Bag:
     def __init__(self, path: Path, scratch: ExitStack) -> None:
-        self.path, stored = path, _storage_files(path)
-        if not stored:
-            hint = (
-                "convert a ROS 1 bag with rosbags-convert" if path.is_file() else "check the path"
-            )
-            raise InputError(f"{path} is no ROS 2 bag: it has no .mcap or .db3 file; {hint}")
-        self._rosbags = require("rosbags.rosbag2", "reading a bag")
+        self.path, stored = path, storage_files(path)
+        for library in ("rosbags.rosbag2", "mcap.reader"):
+            require(library, "reading a bag")  # here, or its lack would pass for damage
         self._zstd = require("zstandard", "reading a bag")
-        self._check_metadata(stored)
         self._files = [self._unpacked(file, scratch) for file in stored]
         self.storage = "mcap" if self._files[0].suffix == ".mcap" else "sqlite3"
         self.types: dict[str, str] = {}
@@ -61,23 +43,6 @@ class Bag:
             self._list_topics(file)
         if not self.types:
             raise InputError(f"nothing in {path} is readable; record or copy the bag again")
-
-    def _check_metadata(self, stored: list[Path]) -> None:
-        metadata = stored[0].with_name("metadata.yaml")
-        if self.path == stored[0]:
-            return
-        if not metadata.exists():
-            log.warning(
-                "%s lacks metadata.yaml; reading its %d storage files", self.path, len(stored)
-            )
-            return
-        listed = re.findall(
-            r"[^\s/'\"]+\.(?:mcap|db3)(?:\.zstd)?", metadata.read_text(errors="replace")
-        )
-        if missing := sorted(set(listed) - {file.name.split()[-1] for file in stored}):
-            log.warning(
-                "%s is cut short: it lacks %s; reading the rest", self.path, ", ".join(missing)
-            )
 
     def _unpacked(self, file: Path, scratch: ExitStack) -> Path:
         if file.suffix != ".zstd":
@@ -92,11 +57,7 @@ class Bag:
 
     def _list_topics(self, file: Path) -> None:
         try:
-            journal = file.with_name(file.name + "-wal")
-            if journal.exists() and journal.stat().st_size:
-                raise ValueError("its recorder did not close it")
-            with self._rosbags.Reader(file) as reader:
-                listing = [(c.topic, c.msgtype, c.msgcount) for c in reader.connections]
+            listing = indexed.topic_counts(file)
         except Exception as error:  # damage surfaces as any error of the storage libraries
             self._note_damage(file, error)
             seen = Counter((record.topic, record.type) for record in salvage(file))
@@ -115,11 +76,9 @@ class Bag:
         given: Counter[str] = Counter()
         if file not in self._damaged:
             try:
-                with self._rosbags.Reader(file) as reader:
-                    wanted = [c for c in reader.connections if c.topic in topics]
-                    for connection, time, data in reader.messages(wanted) if wanted else ():
-                        given[connection.topic] += 1
-                        yield Record(connection.topic, connection.msgtype, time, data)
+                for record in indexed.records(file, topics):
+                    given[record.topic] += 1
+                    yield record
                 return
             except Exception as error:
                 self._note_damage(file, error)
@@ -147,8 +106,9 @@ class Bag:
     def image_topic(self, asked: str | None) -> str:
         images = sorted(t for t, kind in self.types.items() if kind in IMAGE_TYPES)
         if not images:
+            others = ", ".join(f"{topic} ({kind})" for topic, kind in sorted(self.types.items()))
             raise InputError(
-                f"{self.path} has no image topic; it has {', '.join(sorted(self.types))}"
+                f"{self.path} has no image topic (Image or CompressedImage); it has {others}"
             )
         if asked is None and len(images) == 1:
             return images[0]

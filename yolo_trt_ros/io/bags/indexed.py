@@ -1,0 +1,58 @@
+"""Reads a whole storage file through its index. Damage surfaces as any error."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from yolo_trt_ros.io.bags.salvage import Record
+from yolo_trt_ros.io.bags.storage_files import under_a_plain_name
+from yolo_trt_ros.system.extras import require
+
+
+def _is_foreign_mcap(file: Path) -> bool:
+    """As Foxglove's tools write it. rosbags reads only the profile ros2."""
+    if file.suffix != ".mcap":
+        return False
+    with file.open("rb") as stream:
+        header = require("mcap.reader", "reading a bag").make_reader(stream).get_header()
+    return bool(header.profile != "ros2")
+
+
+def topic_counts(file: Path) -> list[tuple[str, str, int]]:
+    """Each topic, its type and its number of messages."""
+    journal = file.with_name(file.name + "-wal")
+    if journal.exists() and journal.stat().st_size:
+        raise ValueError("its recorder did not close it")
+    if not _is_foreign_mcap(file):
+        rosbag2 = require("rosbags.rosbag2", "reading a bag")
+        with under_a_plain_name(file) as plain, rosbag2.Reader(plain) as reader:
+            return [(c.topic, c.msgtype, c.msgcount) for c in reader.connections]
+    with file.open("rb") as stream:
+        summary = require("mcap.reader", "reading a bag").make_reader(stream).get_summary()
+    if not (summary and summary.statistics):
+        seen = Counter((record.topic, record.type) for record in records(file, None))
+        return [(topic, type_name, count) for (topic, type_name), count in seen.items()]
+    types = {key: schema.name for key, schema in summary.schemas.items()}
+    counts = summary.statistics.channel_message_counts
+    return [
+        (channel.topic, types.get(channel.schema_id, ""), counts.get(key, 0))
+        for key, channel in summary.channels.items()
+    ]
+
+
+def records(file: Path, topics: Collection[str] | None) -> Iterator[Record]:
+    if _is_foreign_mcap(file):
+        with file.open("rb") as stream:
+            reader = require("mcap.reader", "reading a bag").make_reader(stream)
+            for schema, channel, message in reader.iter_messages(topics, log_time_order=False):
+                yield Record(
+                    channel.topic, schema.name if schema else "", message.log_time, message.data
+                )
+        return
+    rosbag2 = require("rosbags.rosbag2", "reading a bag")
+    with under_a_plain_name(file) as plain, rosbag2.Reader(plain) as reader:
+        wanted = [c for c in reader.connections if topics is None or c.topic in topics]
+        for connection, time, data in reader.messages(wanted) if wanted else ():
+            yield Record(connection.topic, connection.msgtype, time, data)
