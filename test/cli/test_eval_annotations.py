@@ -166,3 +166,12 @@ def test_a_doubtful_file_is_refused_with_its_entry(run, sections, message):
 
 def test_a_file_without_annotations_is_refused(run):
     assert "annotates no object" in run({**clean(), "annotations": []})
+
+
+def test_int8_is_refused_where_it_would_not_run(cli, run, tmp_path):
+    run(clean())
+    flags = ("--backend", "onnxruntime", "--precision", "int8")
+    code, output, errors = cli(
+        "eval", SAMPLE_MODEL, tmp_path / "pictures", tmp_path / "a.json", *flags
+    )
+    assert (code, output) == (2, "") and "is for engines" in errors

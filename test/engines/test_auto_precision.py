@@ -61,10 +61,11 @@ def test_the_fastest_that_agrees_is_chosen(int8, chosen):
     )
 
 
-def test_without_an_engine_it_is_refused_or_warned_of(cli, tmp_path, caplog):
+def test_without_an_engine_it_is_refused_or_warned_of(cli, tmp_path, scenes):
     code, _, errors = cli("convert", SAMPLE_MODEL, "--precision", "auto", "-o", tmp_path / "m.onnx")
     assert code == 2 and "yolo_trt build" in errors
-    code, _, errors = cli("bench", SAMPLE_MODEL, "--precision", "auto", "--backend", "onnxruntime")
+    flags = ("--precision", "auto", "--backend", "onnxruntime")
+    code, _, errors = cli("detect", SAMPLE_MODEL, scenes, *flags)
     assert code == 0 and "runs the model as stored" in errors
 
 

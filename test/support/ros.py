@@ -19,6 +19,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
+from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
 # Generous, since a first start on a GPU builds an engine.
@@ -79,7 +80,7 @@ class Robot:
             )
 
     def start(self, *arguments, program=("-m", "yolo_trt_ros.ros.main"), **parameters):
-        values = {"model": str(SAMPLE_MODEL), "threads": 1, **parameters}
+        values = {"model": str(SAMPLE_MODEL), "threads": 0 if has_nvidia_gpu() else 1, **parameters}
         (self.folder / "params.yaml").write_text(
             yaml.safe_dump({"/**": {"ros__parameters": values}})
         )

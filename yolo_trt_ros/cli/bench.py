@@ -80,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(arguments, arguments.json)
     frames = _frames(arguments)
     with common.load_model(arguments.model, arguments) as loaded:
+        common.check_measured_precision(loaded, arguments.given_precision)
         figures = measure(loaded, frames, arguments.frames)
     print(
         "{backend}, {precision}; {frame} frames with {detections:.1f} detections".format(**figures)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from yolo_trt_ros.convert.options import PRECISIONS
+from yolo_trt_ros.convert.options import AUTO, PRECISIONS
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.inference.backends import BACKEND_CHOICES
 from yolo_trt_ros.inference.loaded_model import LoadedModel
@@ -20,6 +21,7 @@ from yolo_trt_ros.inference.settings import BUFFER_CHOICES, Settings
 from yolo_trt_ros.models.selection import select
 from yolo_trt_ros.system import progress
 
+log = logging.getLogger(__name__)
 MODEL_HELP = (
     ".onnx, .engine, .tflite, Darknet .cfg, hf://owner/repo/file, triton://HOST:PORT/NAME or a "
     "YAML description"
@@ -45,6 +47,11 @@ def key_and_value(text: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
+class _PrecisionGiven(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
+        namespace.precision, namespace.given_precision = value, value
+
+
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("the model").add_argument
     flag("--description", metavar="YAML", help="a model description; see config/models")
@@ -63,11 +70,13 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_build_flags(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(given_precision=None)
     flag = parser.add_argument_group("engines that we build").add_argument
     flag(
         "--precision",
         choices=PRECISIONS,
         default="fp16",
+        action=_PrecisionGiven,
         help="default: fp16; auto keeps the fastest that agrees with fp32",
     )
     flag(
@@ -187,3 +196,23 @@ def load_model(model: str, arguments: argparse.Namespace, **overrides: Any) -> L
     settings = Settings(**{**settings_of(arguments), **overrides})
     with progress_bar():
         return LoadedModel(model, settings, lambda names: select(names, *wanted))
+
+
+def check_measured_precision(loaded: LoadedModel, asked: str | None) -> None:
+    """Figures must not pass for those of a precision that did not run."""
+    if asked in ("int8", AUTO) and loaded.backend != "tensorrt":
+        raise InputError(
+            f"--precision {asked} is for engines, and {loaded.backend} would measure the model as "
+            "stored; write the graph with `yolo_trt convert --precision int8`, and give that file"
+        )
+    if asked == "fp16" and loaded.precision not in (asked, "as built"):
+        log.warning(
+            "`precision` has no effect: these figures are of the model %s", loaded.precision
+        )
+
+
+def warn_of_builder_flags(arguments: argparse.Namespace) -> None:
+    """For a command that writes a graph and builds nothing."""
+    for name in ("workspace_mb", "optimization_level", "cache_dir"):
+        if getattr(arguments, name) is not None:
+            log.warning("--%s has no effect: no engine is built", name.replace("_", "-"))

@@ -33,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = Settings(**common.settings_of(arguments))
     source, options = settings.source(arguments.model), settings.load_options().build
     refuse_overwriting(arguments, arguments.output, arguments.write_cache)
+    common.warn_of_builder_flags(arguments)
     if arguments.output.suffix.lower() != ".onnx":
         raise InputError(
             f"the output {arguments.output} must end in .onnx; `yolo_trt build` makes engines"

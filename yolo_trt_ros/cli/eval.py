@@ -27,6 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     truth = Annotations(arguments.annotations)
     pictures = annotated_pictures(arguments.pictures, truth)
     with common.load_model(arguments.model, arguments) as loaded:
+        common.check_measured_precision(loaded, arguments.given_precision)
         detections, precisions = evaluate(loaded, pictures, truth)
     figures: dict[str, float] = {"pictures": len(pictures)}
     print(

@@ -36,6 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     name = arguments.name or re.sub(r"[^A-Za-z0-9_.-]+", "_", source.path.stem)
     folder = folder_for(arguments.output, name)
     is_plan = arguments.format == "plan" or (not arguments.format and source.kind == "engine")
+    if not is_plan:
+        common.warn_of_builder_flags(arguments)
     with common.progress_bar():
         servable = (as_plan if is_plan else as_onnx)(source, options)
     # An engine takes no more than it was built for.

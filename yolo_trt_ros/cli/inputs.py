@@ -1,8 +1,9 @@
-"""Every file that a command reads, so that none of them is written over."""
+"""Checks on what a command reads: above all, that none of it is written over."""
 
 from __future__ import annotations
 
 import argparse
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from yolo_trt_ros.models.description import files_named_in
 from yolo_trt_ros.models.source import KIND_OF_SUFFIX
 from yolo_trt_ros.system.extras import require
 
+log = logging.getLogger(__name__)
 _READ = (
     "model", "reference", "candidate", "pictures", "annotations", "bag", "description", "labels",
     "calibration", "params_file", "plugin_libraries", "delegate",
@@ -66,3 +68,15 @@ def refuse_overwriting(arguments: argparse.Namespace, *outputs: Path | None) -> 
             raise InputError(f"{output} is a folder; name a file to write")
         if any(path.exists() and output.samefile(path) for path in _files_read(vars(arguments))):
             raise InputError(f"{output} is an input of this command; write to another name")
+
+
+def warn_of_idle_topics(arguments: argparse.Namespace) -> None:
+    given = vars(arguments)
+    if not given.get("topics") or "bag" in given:
+        return
+    pictures = given.get("pictures") or []
+    paths = [*(pictures if isinstance(pictures, list) else [pictures]), given.get("calibration")]
+    if not any(path and is_bag(Path(path).expanduser()) for path in paths):
+        log.warning("--topic has no effect: no input is a bag")
+    elif len(arguments.topics) > 1:
+        log.warning("only the first --topic has an effect; `replay` takes several")

@@ -74,7 +74,12 @@ def _run(arguments: Sequence[str]) -> int:
             f"a library does not import ({one_line(error)}); run `yolo_trt doctor`"
         ) from error
     command.add_arguments(parsers[verb])
-    return int(command.run(parsers[verb].parse_intermixed_args(arguments[1:])))
+    parsed = parsers[verb].parse_intermixed_args(arguments[1:])
+    if "topics" in parsed:
+        from yolo_trt_ros.cli.inputs import warn_of_idle_topics
+
+        warn_of_idle_topics(parsed)
+    return int(command.run(parsed))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -15,7 +15,12 @@ from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import Replay
 from yolo_trt_ros.perception.parameters.file import read_parameter_file
 from yolo_trt_ros.perception.parameters.table import DEFAULTS
-from yolo_trt_ros.perception.parameters.values import CheckedParameters, selection_for, settings_for
+from yolo_trt_ros.perception.parameters.values import (
+    CheckedParameters,
+    idle_parameters,
+    selection_for,
+    settings_for,
+)
 
 log = logging.getLogger(__name__)
 _ONLY_FOR_THE_NODE = ("autostart", "build_only", "queue_size")
@@ -96,6 +101,8 @@ def run(arguments: argparse.Namespace) -> int:
     values = _with_flags(_from_file(arguments, node), arguments)
     if not values["model"]:
         raise InputError("give MODEL and BAG, or BAG and a --params-file that sets `model`")
+    for warning in idle_parameters(values):
+        log.warning("%s", warning)
     with open_bag(arguments.bag) as bag:
         cameras = find_cameras(bag, values, node, arguments.topics or ())
         replay = Replay(bag, cameras, node, not arguments.no_masks, arguments.video)

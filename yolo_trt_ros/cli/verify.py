@@ -49,7 +49,9 @@ def tolerances_of(arguments: argparse.Namespace, min_score: float) -> Tolerances
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
     flag("reference", help=common.MODEL_HELP)
-    flag("candidate", help="the model under test; --backend and --precision apply to it")
+    flag(
+        "candidate", help="the model under test; --backend applies to it, and --precision on a GPU"
+    )
     flag("pictures", nargs="+", type=common.user_path, help=common.PICTURES_HELP)
     flag("--reference-backend", choices=BACKEND_CHOICES, help="default: as --backend")
     flag("--reference-precision", choices=PRECISIONS, default="fp32", help="default: fp32")
@@ -82,6 +84,8 @@ def _measure(arguments: argparse.Namespace) -> Agreement:
             )
         )
         candidate = stack.enter_context(common.load_model(arguments.candidate, arguments))
+        common.check_measured_precision(reference, precision)
+        common.check_measured_precision(candidate, arguments.given_precision)
         if arguments.reference == arguments.candidate and "tensorrt" not in (
             reference.backend,
             candidate.backend,

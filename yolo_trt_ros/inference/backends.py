@@ -15,7 +15,6 @@ from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetwork
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.backends.triton import TritonNetwork
-from yolo_trt_ros.convert.options import AUTO
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.engines.cache import cached_engine
 from yolo_trt_ros.gpu.compiler import nvrtc_version
@@ -58,10 +57,6 @@ class CpuBackend(Backend):
             raise InputError(
                 f"buffers and optimization_level apply to TensorRT, and this model runs on "
                 f"{self.name}; leave them unset"
-            )
-        if options.build.precision == AUTO:
-            log.warning(
-                "precision auto chooses among engines; %s runs the model as stored", self.name
             )
         network = self.open(source, options)
         model = probe_source(network, source)

@@ -11,6 +11,7 @@ from yolo_trt_ros.core.frame import Frame, brightened
 from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.inference.backends import choose_backend
+from yolo_trt_ros.inference.idle_settings import idle_settings
 from yolo_trt_ros.inference.scheduler import Request, Scheduler
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.selection import Selection
@@ -35,6 +36,8 @@ class LoadedModel:
         self.close = weakref.finalize(self, self.scheduler.close)
         self._reported_limit = False
         self._describe(source.path.name)
+        for warning in idle_settings(settings, source, backend.name, self.precision):
+            log.warning("%s", warning)
         try:
             self.selection = select(self.model.names)
         except BaseException:

@@ -16,7 +16,7 @@ from yolo_trt_ros.perception.parameters.table import (
     START,
     Spec,
 )
-from yolo_trt_ros.perception.parameters.values import CheckedParameters
+from yolo_trt_ros.perception.parameters.values import CheckedParameters, idle_parameters
 
 log = logging.getLogger(__name__)
 # Launch files pass every argument under this prefix, as text. An empty one is unset, which lets
@@ -68,7 +68,7 @@ class Parameters(CheckedParameters):
         if "use_sim_time" in given:
             value = _USE_SIM_TIME.parse(given["use_sim_time"])
             node.set_parameters([Parameter("use_sim_time", value=value)])
-        for message in self.unknown:
+        for message in (*self.unknown, *idle_parameters(self.values)):
             log.warning("%s", message)
 
     def parse_changes(self, changes: Sequence[Parameter]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.selection import Selection, select
 from yolo_trt_ros.perception.parameters.table import (
     CAMERA_PARAMETERS,
+    DEFAULTS,
     MAX_CAMERAS,
     PARAMETERS,
     Spec,
@@ -67,6 +68,24 @@ class CheckedParameters:
             for spec in CAMERA_PARAMETERS:
                 default = defaults.get(spec.name, spec.default)
                 self._take(replace(spec, name=f"{name}.{spec.name}", default=default))
+
+
+def idle_parameters(values: Mapping[str, Any]) -> Iterator[str]:
+    """A warning for each that is set while its feature is off."""
+    cameras = {name: of_camera(values, name) for name in values["cameras"] or [""]}
+    needs = {
+        "track_timeout": ("tracking", values["tracking"]),
+        "queue_size": ("queue: all", values["queue"] == "all"),
+        "calibration_topic": ("calibration", values["calibration"]),
+        "depth_tolerance": ("depth_topic", any(own["depth_topic"] for own in cameras.values())),
+    }
+    for name, (feature, is_on) in needs.items():
+        if not is_on and values[name] != DEFAULTS[name]:
+            yield f"`{name}` has no effect without `{feature}`"
+    for name, own in cameras.items():
+        if own["camera_info_topic"] and not own["depth_topic"]:
+            prefix = f"{name}." if name else ""
+            yield f"`{prefix}camera_info_topic` has no effect without `{prefix}depth_topic`"
 
 
 def of_camera(values: Mapping[str, Any], name: str) -> dict[str, Any]:
