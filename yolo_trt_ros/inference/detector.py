@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,8 @@ class Detector:
             lambda names: select(names, score_threshold, iou_threshold, classes, class_thresholds),
         )
         self._lock = threading.RLock()
+        self._is_closed = self._is_lost = False
+        _detectors.add(self)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -57,7 +61,12 @@ class Detector:
         # Alone with its scheduler, a call has each frame copied before it takes the next one, so
         # a generator may reuse its buffer.
         with self._lock:
-            if not self._loaded.close.alive:
+            if self._is_lost:
+                raise InputError(
+                    "this Detector did not survive a fork: it was in use then, or it runs on a GPU "
+                    "or a server; make it in the child, and start children with spawn"
+                )
+            if self._is_closed:
                 raise InputError("this Detector is closed; make a new one")
             for outcome in self._loaded.detect(wrapped, masks):
                 if isinstance(outcome, FrameError):
@@ -68,10 +77,31 @@ class Detector:
     def close(self) -> None:
         """Free the GPU's memory now. Results stay valid."""
         with self._lock:
+            self._is_closed = True
             self._loaded.close()
+
+    def _after_fork(self) -> None:
+        """The child has the memory but not the threads, so freeing the model would wait forever."""
+        self._loaded.close.detach()
+        _never_freed.append(self._loaded)
+        was_in_use = not self._lock.acquire(blocking=False)
+        self._is_lost |= was_in_use or self.backend not in ("onnxruntime", "litert")
+        self._lock = threading.RLock()
 
     def __enter__(self) -> Detector:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+_detectors: weakref.WeakSet[Detector] = weakref.WeakSet()
+_never_freed: list[LoadedModel] = []
+
+
+def _after_fork() -> None:
+    for detector in _detectors:
+        detector._after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)
