@@ -12,7 +12,7 @@ from yolo_trt_ros.core.header import Header
 
 OVERLAY = "overlay"
 # Faults that leave the frame's detections standing.
-TRUNCATED, WITHOUT_3D = "at max_detections", "without 3D"
+TRUNCATED, WITHOUT_3D, IMPLAUSIBLE = "at max_detections", "without 3D", "implausible"
 
 
 class Outputs(Protocol):

@@ -23,10 +23,11 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.perception.depth_pairing import DepthPairing
 from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, TOPICS_3D, WRITERS
-from yolo_trt_ros.perception.outputs import OVERLAY, TRUNCATED, Outputs
+from yolo_trt_ros.perception.outputs import IMPLAUSIBLE, OVERLAY, TRUNCATED, Outputs
 from yolo_trt_ros.perception.overlay import draw_overlay
 from yolo_trt_ros.perception.processed import Processed
 from yolo_trt_ros.perception.tracking import Tracker
+from yolo_trt_ros.runners.implausible import Watch
 
 
 class FrameContext(NamedTuple):
@@ -53,6 +54,7 @@ class Pipeline:
         self._mono16_range = parse_range(values["mono16_range"])
         self._by_index = values["class_id_format"] == "index"
         self._tracker = Tracker(values["track_timeout"]) if values["tracking"] else None
+        self._watch = Watch()
         self._last_source: tuple[int, int, int] | None = None
         self.depth = DepthPairing(values, outputs, backlog) if values["depth_topic"] else None
 
@@ -91,6 +93,14 @@ class Pipeline:
             outputs.show(context.header, draw)
         if processed.result.truncated:
             outputs.report(TRUNCATED, FrameError(truncation_warning(processed.result), "truncated"))
+        if symptom := self._watch.lasting_symptom(
+            processed.result, context.selection.iou_threshold
+        ):
+            problem = (
+                f"the model's output is implausible frame after frame: {symptom}; `yolo_trt "
+                "describe MODEL PICTURES -o FILE.yaml` finds how to read and feed it"
+            )
+            outputs.report(IMPLAUSIBLE, FrameError(problem, IMPLAUSIBLE))
         return published
 
     def _wants_3d(self) -> bool:

@@ -8,6 +8,7 @@ from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 
 BEST = 20
+STREAK = 10
 
 
 def symptom_of(result: Result, iou_threshold: float) -> str:
@@ -31,3 +32,18 @@ def symptom_of(result: Result, iou_threshold: float) -> str:
         if (sure := points[..., 2] > 0.5).any() and is_far[sure].mean() > 0.5:
             return "its keypoints lie far from their boxes"
     return ""
+
+
+class Watch:
+    """Notices a symptom that lasts. While all is well, it looks at one frame in STREAK."""
+
+    def __init__(self) -> None:
+        self._frames = self._streak = 0
+
+    def lasting_symptom(self, result: Result, iou_threshold: float) -> str:
+        self._frames += 1
+        if not self._streak and self._frames % STREAK != 1:
+            return ""
+        symptom = symptom_of(result, iou_threshold)
+        self._streak = self._streak + 1 if symptom else 0
+        return symptom if self._streak >= STREAK else ""
