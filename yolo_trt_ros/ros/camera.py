@@ -48,6 +48,10 @@ class Camera:
         self._compressed = subscribe(
             CompressedImage, base + _COMPRESSED, depth, self._on_compressed
         )
+        self._compressed_under_its_name = subscribe(
+            CompressedImage, values["topic"], depth, partial(thread.deliver_image, True)
+        )
+        self._may_be_compressed = base == self.topic and self._transport != "raw"
         self._for_3d = []
         if values["depth_topic"]:
             self._for_3d = [
@@ -63,8 +67,16 @@ class Camera:
     def follow(self, active: bool) -> None:
         """Until a publisher shows which it offers, auto listens to both, and so loses no frame."""
         has_raw = self._raw.look()
-        self._raw.follow(active and self._transport != "compressed")
-        compressed = self._transport == "compressed" or (self._transport == "auto" and not has_raw)
+        named = self._compressed_under_its_name
+        has_named = self._may_be_compressed and not has_raw and named.look()
+        # DDS lets a process use a topic with one type at a time, so the one closes first.
+        if not has_named:
+            named.follow(False)
+        self._raw.follow(active and self._transport != "compressed" and not has_named)
+        named.follow(active and has_named)
+        compressed = not has_named and (
+            self._transport == "compressed" or (self._transport == "auto" and not has_raw)
+        )
         if compressed:
             self._compressed.look()
         self._compressed.follow(active and compressed)
