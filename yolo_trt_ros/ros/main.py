@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from typing import Any
 
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
@@ -41,17 +42,24 @@ def _exit_now(code: int) -> None:
     os._exit(code)
 
 
-def _give_up_stopping() -> None:
+def _exit_after_a_signal(wakeup: int) -> None:
+    """Python's handlers wait for the main thread, which may be stuck in native code. The wake-up
+    file is written at once."""
+    os.read(wakeup, 1)
+    time.sleep(STOP_SECONDS)
     print(f"detector_node: its work did not stop in {STOP_SECONDS} s; exiting", file=sys.stderr)
     _exit_now(0)
 
 
-def _note_signal(signals: list[int], number: int) -> None:
-    if not signals:
-        deadline = threading.Timer(STOP_SECONDS, _give_up_stopping)
-        deadline.daemon = True
-        deadline.start()
-    signals.append(number)
+def _noted_signals() -> list[int]:
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: signals.append(number))
+    wakeup, written = os.pipe()
+    os.set_blocking(written, False)
+    signal.set_wakeup_fd(written)
+    threading.Thread(target=_exit_after_a_signal, args=(wakeup,), name="stop", daemon=True).start()
+    return signals
 
 
 def _run(signals: list[int]) -> int:
@@ -103,9 +111,7 @@ def _run(signals: list[int]) -> int:
 def main() -> int:
     prefer_installed_libraries()
     keep_freed_memory()
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, frame: _note_signal(signals, number))
+    signals = _noted_signals()
     try:
         return _run(signals)
     except ImportError as error:
