@@ -3,6 +3,9 @@ import os
 
 import pytest
 
+from support import planted
+from support.graphs import planted_model
+
 
 @pytest.fixture(scope="session")
 def ros(private_cache):
@@ -35,3 +38,13 @@ class _NeedsRos(pytest.Module):
 def pytest_pycollect_makemodule(module_path, parent):
     if not all(map(importlib.util.find_spec, ("rclpy", "vision_msgs"))):
         return _NeedsRos.from_parent(parent, path=module_path)
+
+
+@pytest.fixture
+def abc_model(tmp_path):
+    """It always finds b 0.9, a 0.7 and c 0.5."""
+    return str(
+        planted_model(
+            tmp_path / "abc.onnx", {"output0": planted.yolov8()}, metadata={"names": planted.NAMES}
+        )
+    )

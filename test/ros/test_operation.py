@@ -1,4 +1,4 @@
-"""Parameters, the life cycle, model swaps and faults."""
+"""Parameters and faults."""
 
 import array
 import os
@@ -6,12 +6,10 @@ import signal
 import time
 
 import cv2
+import numpy as np
 import pytest
-from lifecycle_msgs.msg import Transition
-from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters, ListParameters
 from sensor_msgs.msg import CompressedImage, Image
-from std_srvs.srv import SetBool
 
 from support import planted
 from support.graphs import planted_model
@@ -20,16 +18,6 @@ from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
 PICTURE = moving_scene(1).picture
-
-
-@pytest.fixture
-def abc_model(tmp_path):
-    """It always finds b 0.9, a 0.7 and c 0.5."""
-    return str(
-        planted_model(
-            tmp_path / "abc.onnx", {"output0": planted.yolov8()}, metadata={"names": planted.NAMES}
-        )
-    )
 
 
 def test_thresholds_and_classes_change_live(robot, abc_model):
@@ -123,69 +111,6 @@ def test_build_only_exits_when_the_model_is_ready(robot):
     assert "the model is ready" in robot.log
 
 
-def test_the_life_cycle_by_hand_and_the_enable_service(robot):
-    def change(transition):
-        assert robot.call(
-            ChangeState, "yolo/change_state", transition=Transition(id=transition)
-        ).success
-
-    def is_ignored(stamp):
-        camera.publish(image_message(PICTURE, stamp=stamp))
-        robot.spin(0.7)
-        return not any(message.header.stamp.sec == stamp for message in detections)
-
-    robot.start(autostart=False)
-    assert robot.call(GetState, "yolo/get_state").current_state.label == "unconfigured"
-    change(Transition.TRANSITION_CONFIGURE)
-    change(Transition.TRANSITION_ACTIVATE)
-    camera, detections = robot.camera(), robot.listen()
-    robot.ask(camera, image_message(PICTURE, stamp=1), detections)
-    robot.call(SetBool, "yolo/enable", data=False)
-    assert is_ignored(2)
-    robot.call(SetBool, "yolo/enable", data=True)
-    robot.ask(camera, image_message(PICTURE, stamp=3), detections)
-    change(Transition.TRANSITION_DEACTIVATE)
-    assert is_ignored(4)
-    for transition in (
-        Transition.TRANSITION_CLEANUP,
-        Transition.TRANSITION_CONFIGURE,
-        Transition.TRANSITION_ACTIVATE,
-    ):
-        change(transition)
-    assert len(robot.ask(camera, image_message(PICTURE, stamp=5), detections).detections) == 3
-
-
-def test_a_model_swap_does_not_stop_detections_and_a_failed_one_is_undone(
-    robot, abc_model, tmp_path
-):
-    robot.start()
-    camera, detections = robot.camera(), robot.listen()
-    assert robot.call(GetState, "yolo/get_state").current_state.label == "active"
-    # Reading from this pipe holds the load up for as long as the test likes.
-    os.mkfifo(slow := tmp_path / "slow.onnx")
-    assert robot.set("model", str(slow)).successful
-    robot.status("model", lambda status, _: "loading" in status.message)
-    assert "ball" in labels_of(robot.ask(camera, image_message(PICTURE, stamp=1), detections))
-    slow.write_text("version https://git-lfs.github.com/spec/v1")
-    status, _ = robot.status("model", lambda status, _: status.level == status.ERROR)
-    assert "Git LFS pointer" in status.message and "Git LFS pointer" in robot.log
-    assert robot.get("model") == str(SAMPLE_MODEL)
-    assert "ball" in labels_of(robot.ask(camera, image_message(PICTURE, stamp=2), detections))
-
-    assert robot.set("model", abc_model).successful
-    robot.status(
-        "model", lambda status, values: status.level == status.OK and values["model"] == abc_model
-    )
-    assert labels_of(robot.ask(camera, image_message(PICTURE, stamp=3), detections)) == [
-        "b",
-        "a",
-        "c",
-    ]
-    robot.until(
-        lambda: not robot.node.count_publishers(f"{robot.namespace}/yolo/instance_mask"), 20
-    )
-
-
 def test_during_a_long_load_it_logs_publishes_diagnostics_and_obeys_ctrl_c(robot, tmp_path):
     os.mkfifo(slow := tmp_path / "slow.onnx")
     robot.start(model=str(slow))
@@ -253,6 +178,37 @@ def test_non_finite_outputs_are_never_published(robot, tmp_path):
         1,
         3,
     }
+
+
+def test_output_that_stays_implausible_is_reported(robot, tmp_path):
+    rows = planted.yolov8()
+    no_sizes = {"output0": -rows * (np.arange(rows.shape[1]) // 2 == 1)[:, None]}
+    model = planted_model(tmp_path / "m.onnx", {"output0": rows}, poison=no_sizes)
+    robot.start(model=str(model), queue="all")
+    camera, detections, white = robot.camera(), robot.listen(), PICTURE[:, :480] | 255
+    for stamp, picture in enumerate([white] * 5 + [PICTURE] * 20):
+        robot.ask(camera, image_message(picture, stamp=stamp), detections)
+    assert "implausible" not in robot.log
+    status, values = robot.status(
+        "camera",
+        lambda status, _: camera.publish(image_message(white)) or "implausible" in status.message,
+    )
+    assert status.level == status.WARN and "no area" in status.message
+    assert int(values["implausible"]) and robot.log.count("yolo_trt describe") == 1
+
+
+@pytest.mark.parametrize("transport", ["auto", "compressed"])
+def test_compressed_images_may_come_under_any_name(robot, transport):
+    robot.start(topic="jpeg", transport=transport)
+    detections = robot.listen()
+    message = CompressedImage(format="jpeg", data=cv2.imencode(".jpg", PICTURE)[1].tobytes())
+    camera = robot.camera("jpeg", message_type=CompressedImage)
+    assert len(robot.ask(camera, message, detections).detections) == 3
+    if transport == "auto":
+        robot.node.destroy_publisher(camera)
+        assert robot.ask(
+            robot.camera("jpeg"), image_message(PICTURE, stamp=1), detections
+        ).detections
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -10,6 +10,7 @@ from typing import Any
 from rclpy.node import Node
 from vision_msgs.msg import LabelInfo
 
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.perception.messages.detections import label_info
@@ -21,6 +22,7 @@ from yolo_trt_ros.system.allocator import return_freed_memory
 
 log = logging.getLogger(__name__)
 PROGRESS_LOG_SECONDS = 5.0
+_NAMING_CLASSES = ("classes", "class_thresholds")
 
 
 class ModelHost:
@@ -28,7 +30,7 @@ class ModelHost:
         self._node, self._cameras = node, cameras
         self._label_info = reliable_publisher(node, LabelInfo, "~/label_info", 1, latched=True)
         self.loaded: LoadedModel | None = None
-        self.parameters: dict[str, Any] = {}  # those that the model in use was loaded with
+        self.parameters: dict[str, Any] = {}  # those that belong to the model in use
         self.loader: ModelLoader | None = None
         self._cancelled: list[ModelLoader] = []
         self._progress = ""
@@ -37,7 +39,7 @@ class ModelHost:
     def start_loading(self, values: Mapping[str, Any]) -> None:
         self.cancel_loading()
         self._progress, self._progress_logged = "", time.monotonic()
-        self.loader = ModelLoader(values)
+        self.loader = ModelLoader(values, after=self._cancelled)
 
     def cancel_loading(self) -> None:
         self._cancelled = [loader for loader in self._cancelled if not loader.finished()]
@@ -76,16 +78,26 @@ class ModelHost:
         for camera in self._cameras:
             camera.use(loaded)
         previous, self.loaded, self.parameters = self.loaded, loaded, loader.parameters
+        self.parameters.update({name: values[name] for name in _NAMING_CLASSES})
         self._announce(values)
         if previous:
             previous.close()
         del previous
         return_freed_memory()
 
-    def reselect(self, values: Mapping[str, Any]) -> None:
-        if self.loaded:
+    def reselect(self, values: Mapping[str, Any], for_next_model: bool) -> None:
+        """Classes that the model in use lacks may be meant for the next one, which checks them."""
+        if not self.loaded:
+            return
+        try:
             self.loaded.selection = selection_for(values, self.loaded.model.names)
-            self._announce(values)
+            self.parameters.update({name: values[name] for name in _NAMING_CLASSES})
+        except InputError:
+            if not for_next_model:
+                raise
+            fitting = {**values, **self.parameters}
+            self.loaded.selection = selection_for(fitting, self.loaded.model.names)
+        self._announce(values)
 
     def _announce(self, values: Mapping[str, Any]) -> None:
         assert self.loaded

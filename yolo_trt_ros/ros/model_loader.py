@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +13,18 @@ from yolo_trt_ros.models.selection import select
 from yolo_trt_ros.perception.parameters.table import RELOADING
 from yolo_trt_ros.perception.parameters.values import settings_for
 
+# A cancelled load that takes longer, as from a dead network drive, holds no other up.
+STUCK_SECONDS = 30
+
 
 class _Cancelled(Exception):
     pass
 
 
 class ModelLoader:
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    """It starts once the cancelled loaders in `after` have ended, so that memory holds one load."""
+
+    def __init__(self, values: Mapping[str, Any], after: Sequence[ModelLoader] = ()) -> None:
         self.parameters = {name: values[name] for name in RELOADING}
         self.started = time.monotonic()
         self.error: Exception | None = None
@@ -27,7 +32,7 @@ class ModelLoader:
         self._cancelled = False
         self._lock = threading.Lock()
         self._thread = threading.Thread(
-            target=self._load, args=(dict(values),), name="loader", daemon=True
+            target=self._load, args=(dict(values), list(after)), name="loader", daemon=True
         )
         self._thread.start()
 
@@ -35,8 +40,12 @@ class ModelLoader:
         if self._cancelled:
             raise _Cancelled
 
-    def _load(self, values: dict[str, Any]) -> None:
+    def _load(self, values: dict[str, Any], after: list[ModelLoader]) -> None:
         try:
+            while after and time.monotonic() - self.started < STUCK_SECONDS:
+                self._check()
+                after[:] = [loader for loader in after if not loader.finished(0.05)]
+            self._check()
             settings = replace(settings_for(values), while_waiting=self._check)
             # The thresholds may change meanwhile, so the host selects again when it takes over.
             loaded = LoadedModel(values["model"], settings, lambda names: select(names, 1, 1))

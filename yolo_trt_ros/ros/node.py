@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
@@ -19,7 +21,7 @@ from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from yolo_trt_ros.ros.model_host import ModelHost
 from yolo_trt_ros.ros.overlay_thread import OverlayThread
-from yolo_trt_ros.ros.parameters import Parameters
+from yolo_trt_ros.ros.parameters import Parameters, as_parameter
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 0.25
@@ -34,6 +36,7 @@ class DetectorNode(LifecycleNode):
         self.finished = False
         self._state = "unconfigured"
         self._enabled = True
+        self._is_restoring = False
         self._last_error = ""
         self._failure: Exception | None = None
 
@@ -50,6 +53,8 @@ class DetectorNode(LifecycleNode):
         self.host = ModelHost(self, self._cameras)
         self._diagnostics = Diagnostics(self)
         self.add_on_set_parameters_callback(self._on_parameters)
+        for service in (each for each in self.services if each.srv_type is ChangeState):
+            service.callback = partial(self._change_state, service.callback)
         self.create_service(SetBool, "~/enable", self._on_enable)
         # A steady clock, because simulated time may stand still.
         self.create_timer(TICK_SECONDS, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -84,9 +89,9 @@ class DetectorNode(LifecycleNode):
             raise
         except Exception as error:
             kept = self.host.parameters
-            self.set_parameters_atomically(
-                [Parameter(name, value=kept[name]) for name in RELOADING]
-            )
+            self._is_restoring = True
+            self.set_parameters_atomically([as_parameter(*each) for each in kept.items()])
+            self._is_restoring = False
             self._last_error = (
                 f"keeping {kept['model']}, because {wanted} failed: {one_line(error, 2000)}"
             )
@@ -109,24 +114,38 @@ class DetectorNode(LifecycleNode):
         cameras = self._cameras if self._state == "active" else []
         self._diagnostics.publish(level, message, {"state": state, **self.host.facts()}, cameras)
 
+    def _needs_reload(self, changed: Mapping[str, Any]) -> bool:
+        """Naming the same model again loads it again, since its file may be another by now."""
+        if self._is_restoring or not (self.host.loaded or self.host.loader):
+            return False
+        return "model" in changed or any(
+            changed[name] != self._values[name] for name in RELOADING if name in changed
+        )
+
     def _on_parameters(self, changes: Sequence[Parameter]) -> SetParametersResult:
         try:
             changed = self._settings.parse_changes(changes)
             values = {**self._values, **changed}
+            reloads = self._needs_reload(changed)
             if changed.keys() - set(RELOADING):
-                self.host.reselect(values)
+                self.host.reselect(values, for_next_model=reloads or bool(self.host.loader))
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        wanted = {name: values[name] for name in RELOADING}
-        is_new = any(wanted[name] != self._values[name] for name in RELOADING)
         self._values.update(changed)
         for camera in self._cameras:
             camera.inbox.rate_limit.max_rate = values["max_rate"]
-        if is_new and self.host.loaded and wanted == self.host.parameters:
-            self.host.cancel_loading()
-        elif is_new and (self.host.loaded or self.host.loader):
+        if reloads:
             self.host.start_loading(values)
         return SetParametersResult(successful=True)
+
+    def _change_state(self, answer: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
+        """rclpy raises through the executor if the transition's id does not fit the state."""
+        try:
+            return answer(request, response)
+        except Exception:  # rcl's errors have no public class
+            log.warning("there is no transition %d from %s", request.transition.id, self._state)
+            response.success = False
+            return response
 
     def _on_enable(self, request: Any, response: Any) -> Any:
         self._enabled = request.data
@@ -160,6 +179,9 @@ class DetectorNode(LifecycleNode):
                 self._report()
             try:
                 self.host.adopt_loaded(self._values)
+            except DeviceError as error:
+                self._failure = error
+                return FAILURE
             except Exception as error:
                 self._last_error, self._starting = one_line(error, 2000), False
                 log.error("%s", self._last_error)

@@ -59,6 +59,10 @@ def _ros_value(value: Any) -> Any:
     return "" if value == [] else value
 
 
+def as_parameter(name: str, value: Any) -> Parameter:
+    return Parameter(name, value=_ros_value(value))
+
+
 class Parameters(CheckedParameters):
     def __init__(self, node: Node) -> None:
         super().__init__(given := given_parameters(node))
