@@ -79,6 +79,8 @@
     tracking: false
     # Seconds for which an unseen object keeps its id. (0.01 to 60)
     track_timeout: 1.0
+    # Tracking allows for the camera's own motion, as seen in the pictures.
+    camera_motion: true
     # Seconds by which the stamps of image and depth may differ. (0 to 10)
     depth_tolerance: 0.02
     # Configure and activate without a lifecycle manager.

@@ -9,9 +9,15 @@ if TYPE_CHECKING:
     from yolo_trt_ros.core.frame import Frame
     from yolo_trt_ros.core.result import Result
     from yolo_trt_ros.inference.detector import Detector
+    from yolo_trt_ros.perception.tracking.tracker import Tracker
 
-__all__ = ["Detector", "Frame", "Result"]
-_MODULE_OF = {"Detector": "inference.detector", "Frame": "core.frame", "Result": "core.result"}
+__all__ = ["Detector", "Frame", "Result", "Tracker"]
+_MODULE_OF = {
+    "Detector": "inference.detector",
+    "Frame": "core.frame",
+    "Result": "core.result",
+    "Tracker": "perception.tracking.tracker",
+}
 
 supply_missing_libraries()
 

@@ -193,7 +193,7 @@ def test_a_stalled_overlay_holds_no_detection_up(robot, program):
     "program",
     [
         stalled("io.image_message", "decode_message"),
-        stalled("perception.pipeline", "Tracker.update", "arguments[1] == 0"),
+        stalled("perception.pipeline", "Tracker.identify", "arguments[5] == 0"),
         stalled("perception.depth_pairing", "locate_in_3d"),
         stalled("ros.publishers", "publish", "'/slow/' in arguments[0].topic_name"),
     ],

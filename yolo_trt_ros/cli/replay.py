@@ -50,6 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--no-masks", action="store_true", help="leave the mask topics out")
     flag("--tracking", action="store_true", help="fill in Detection2D.id")
     flag("--no-tracking", action="store_false", dest="tracking", help="whatever the file says")
+    flag(
+        "--no-camera-motion",
+        action="store_false",
+        dest="camera_motion",
+        default=None,
+        help="track as if the camera stood still",
+    )
     flag("--track-timeout", type=float, metavar="SECONDS", help="default: 1")
     flag("--class-id-format", choices=("name", "index"), help="default: name")
     flag(

@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame, brightened
 from yolo_trt_ros.core.header import Header
@@ -26,7 +28,8 @@ from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, TOPICS_3D, WRIT
 from yolo_trt_ros.perception.outputs import IMPLAUSIBLE, OVERLAY, TRUNCATED, Outputs
 from yolo_trt_ros.perception.overlay import draw_overlay
 from yolo_trt_ros.perception.processed import Processed
-from yolo_trt_ros.perception.tracking import Tracker
+from yolo_trt_ros.perception.tracking.camera_motion import CameraMotion, SmallCopy, small_copy
+from yolo_trt_ros.perception.tracking.tracker import Tracker
 from yolo_trt_ros.runners.implausible import Watch
 
 
@@ -39,6 +42,7 @@ class FrameContext(NamedTuple):
     selection: Selection
     # Only for an overlay: a frame that is let go early leaves its cached memory to the next.
     frame: Frame | None
+    small: SmallCopy | None  # for the camera's motion
 
 
 class Published(NamedTuple):
@@ -53,7 +57,8 @@ class Pipeline:
         self._outputs = outputs
         self._mono16_range = parse_range(values["mono16_range"])
         self._by_index = values["class_id_format"] == "index"
-        self._tracker = Tracker(values["track_timeout"]) if values["tracking"] else None
+        self._tracker = Tracker(timeout=values["track_timeout"]) if values["tracking"] else None
+        self._motion = CameraMotion() if self._tracker and values["camera_motion"] else None
         self._watch = Watch()
         self._last_source: tuple[int, int, int] | None = None
         self.depth = DepthPairing(values, outputs, backlog) if values["depth_topic"] else None
@@ -72,7 +77,8 @@ class Pipeline:
         masks = model.layout.task.has_masks and (
             is_shown or any(map(wanted, MASK_TOPICS)) or self._wants_3d()
         )
-        context = FrameContext(origin, header, model, selection, frame if is_shown else None)
+        small = small_copy(frame) if self._motion else None
+        context = FrameContext(origin, header, model, selection, frame if is_shown else None, small)
         return Request(frame, selection, masks, context)
 
     def publish(self, inference: Inference) -> Published:
@@ -112,14 +118,20 @@ class Pipeline:
 
     def _process(self, found: Result, context: FrameContext) -> Processed:
         result, names = context.selection.without_weak(found), context.model.names
-        track_ids = [""] * len(result)
-        if self._tracker:
-            source = (result.width, result.height, hash(names))
-            if source != self._last_source:
-                self._tracker.reset()
-            self._last_source = source
-            stamp = context.header.nanoseconds
-            identities = self._tracker.update(stamp, found.boxes, found.class_ids, len(result))
-            track_ids = list(map(str, identities))
+        track_ids = self._track_ids(found, len(result), context)
         class_ids = list(map(str, result.class_ids.tolist())) if self._by_index else result.labels
         return Processed(context.header, result, class_ids, track_ids, len(names))
+
+    def _track_ids(self, found: Result, strong_count: int, context: FrameContext) -> list[str]:
+        if not self._tracker:
+            return [""] * strong_count
+        source = (found.width, found.height, hash(context.model.names))
+        if source != self._last_source:
+            self._tracker.reset()
+        self._last_source, motion = source, None
+        if self._motion and context.small:
+            motion = self._motion.since_last(context.small, found.boxes[:strong_count])
+        is_strong, stamp = np.arange(len(found)) < strong_count, context.header.nanoseconds / 1e9
+        boxes = found.boxes.astype(float)
+        ids = self._tracker.identify(boxes, found.scores, found.class_ids, is_strong, stamp, motion)
+        return list(map(str, ids[:strong_count].tolist()))

@@ -213,6 +213,11 @@ PARAMETERS = (
         "track_timeout", 1.0, "Seconds for which an unseen object keeps its id.", limits=(0.01, 60)
     ),
     Spec(
+        "camera_motion",
+        True,
+        "Tracking allows for the camera's own motion, as seen in the pictures.",
+    ),
+    Spec(
         "depth_tolerance",
         0.02,
         "Seconds by which the stamps of image and depth may differ.",

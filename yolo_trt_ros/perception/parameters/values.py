@@ -19,7 +19,7 @@ from yolo_trt_ros.perception.parameters.table import (
     PARAMETERS,
     Spec,
 )
-from yolo_trt_ros.perception.tracking import WEAK_THRESHOLD
+from yolo_trt_ros.perception.tracking.tracker import WEAK_THRESHOLD
 
 _FOR_ALL_CAMERAS = ("transport", "mono16_range")
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
@@ -75,6 +75,7 @@ def idle_parameters(values: Mapping[str, Any]) -> Iterator[str]:
     cameras = {name: of_camera(values, name) for name in values["cameras"] or [""]}
     needs = {
         "track_timeout": ("tracking", values["tracking"]),
+        "camera_motion": ("tracking", values["tracking"]),
         "queue_size": ("queue: all", values["queue"] == "all"),
         "calibration_topic": ("calibration", values["calibration"]),
         "depth_tolerance": ("depth_topic", any(own["depth_topic"] for own in cameras.values())),

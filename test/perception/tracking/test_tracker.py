@@ -1,0 +1,110 @@
+"""Against the generated scene's exact truth."""
+
+import cv2
+import numpy as np
+import pytest
+
+from support import mot17
+from yolo_trt_ros import Tracker
+from yolo_trt_ros.sample.scene import Shape, render
+
+
+def square(x, y=100):
+    return [x - 20, y - 20, x + 20, y + 20]
+
+
+def track(tracker, seconds, strong, weak=(), class_id=0):
+    boxes = np.array([*strong, *weak], np.float32).reshape(-1, 4)
+    scores = [0.9] * len(strong) + [0.15] * len(weak)
+    return tracker.update(boxes, scores, [class_id] * len(boxes), seconds).tolist()[: len(strong)]
+
+
+def test_two_of_a_class_keep_their_ids_as_they_cross_at_uneven_frame_times():
+    tracker, random = Tracker(), np.random.default_rng(0)
+    for frame, seconds in enumerate(np.cumsum(random.uniform(0.02, 0.12, 60))):
+        shapes = [
+            Shape(0, (60 + 110 * seconds, 100), 25, (255,) * 3),
+            Shape(0, (580 - 110 * seconds, 120), 25, (255,) * 3),
+        ]
+        boxes = [render([shape], 640, 200).boxes[0] for shape in shapes]
+        order = random.permutation(2) if frame else [0, 1]
+        assert track(tracker, seconds, [boxes[k] for k in order]) == [k + 1 for k in order]
+
+
+@pytest.mark.parametrize(("gap", "identity"), [(0.7, 1), (1.3, 2)])
+def test_a_hidden_object_is_found_where_its_speed_took_it_until_the_timeout(gap, identity):
+    tracker = Tracker()
+    for frame in range(30):
+        track(tracker, frame / 30, [square(5 * frame)])
+    assert track(tracker, 29 / 30 + gap, [square(145 + 150 * gap)]) == [identity]
+
+
+@pytest.mark.parametrize(("with_weak", "identity"), [(True, 1), (False, 2)])
+def test_weak_detections_keep_a_track_alive_but_start_none(with_weak, identity):
+    tracker = Tracker(timeout=0.5)
+    for frame in range(60):
+        strong = [square(3 * frame)] * (frame < 10)
+        track(
+            tracker,
+            frame / 30,
+            strong,
+            [square(3 * frame), square(500)] * (with_weak and not strong),
+        )
+    assert track(tracker, 2, [square(180)]) == [identity]
+
+
+def test_another_class_or_a_jump_back_in_time_is_another_object():
+    tracker = Tracker()
+    assert [
+        track(tracker, t, [square(50)], class_id=c)
+        for t, c in ((5.0, 0), (5.1, 0), (5.2, 1), (5.3, 0), (1.0, 0))
+    ] == [[1], [1], [2], [1], [3]]
+
+
+def test_a_weak_detection_has_an_id_only_if_it_continues_a_track():
+    tracker = Tracker(0.6)
+    assert tracker.update([], [], [], 0.0).tolist() == []
+    assert tracker.update([square(50), square(300)], [0.7, 0.5], [0, 0], 0.1).tolist() == [1, 0]
+    assert tracker.update([square(300), square(52)], [0.5, 0.2], [0, 0], 0.2).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("is_told", "expected"), [(True, [1, 2]), (False, [3, 4])])
+def test_ids_hold_through_a_jerk_of_the_camera_that_it_is_told_of(is_told, expected):
+    tracker, motion = Tracker(), cv2.getRotationMatrix2D((0, 0), 10, 1.1) + [[0, 0, 60]] * 2
+    before = np.array([(100, 100), (400, 100)])
+    after = before @ motion[:, :2].T + motion[:, 2]
+    tracker.update([square(*point) for point in before], [0.9] * 2, [0] * 2, 0.0)
+    boxes = [square(*point) for point in after]
+    assert (
+        tracker.update(boxes, [0.9] * 2, [0] * 2, 0.1, motion if is_told else None).tolist()
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("boxes", [[1, 2, 3]]),
+        ("boxes", [[1, 2, 3, np.nan]]),
+        ("scores", [0.9, 0.8]),
+        ("class_ids", ["cat"]),
+        ("stamp", np.inf),
+        ("camera_motion", np.eye(3)),
+    ],
+)
+def test_a_bad_argument_is_named_and_costs_no_track(name, value):
+    tracker, good = (
+        Tracker(),
+        {"boxes": [square(50)], "scores": [0.9], "class_ids": [0], "stamp": 1},
+    )
+    tracker.update(**good)
+    with pytest.raises(ValueError, match=name):
+        tracker.update(**{**good, name: value})
+    assert tracker.update(**good).tolist() == [1]
+
+
+def test_mot17_by_trackeval(data, tmp_path):
+    pytest.importorskip("trackeval")
+    _, idf1, switches = mot17.scores(data, tmp_path)["all"]
+    # BoT-SORT has 88.9 and 57, and gives no id to a new object until it is sure of it.
+    assert idf1 >= 88.9 and switches <= 65

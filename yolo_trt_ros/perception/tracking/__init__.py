@@ -1,0 +1,1 @@
+"""Ids that hold from frame to frame, and velocities."""

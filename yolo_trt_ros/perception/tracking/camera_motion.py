@@ -1,0 +1,68 @@
+"""How the whole picture moved between two frames, from corners of the background."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from yolo_trt_ros.core.frame import ENCODINGS, Frame
+
+SMALL_WIDTH = 200
+MAX_CORNERS, MIN_AGREEING = 80, 8
+_FLOW = {
+    "winSize": (11, 11),
+    "maxLevel": 3,
+    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
+}
+
+
+class SmallCopy(NamedTuple):
+    grey: np.ndarray
+    scale: int  # source pixels to one of its own
+
+
+def small_copy(frame: Frame) -> SmallCopy:
+    """One channel of every few pixels, so that the cost does not grow with the picture."""
+    layout = ENCODINGS[frame.encoding]
+    step = max(round(max(frame.width, frame.height) / (2 * SMALL_WIDTH)), 1)
+    if layout.family == "bayer":
+        step += step % 2
+    first = {"packed": layout.order[1:2], "yuv422": layout.order[:1], "mono16": (1,)}
+    (offset,) = first.get(layout.family, (0,))
+    sampled = frame.rows[: frame.height : step, offset :: step * layout.pixel_bytes]
+    return SmallCopy(cv2.pyrDown(np.ascontiguousarray(sampled)), 2 * step)
+
+
+class CameraMotion:
+    def __init__(self) -> None:
+        self._last: SmallCopy | None = None
+        self._corners: np.ndarray | None = None
+
+    def since_last(self, now: SmallCopy, boxes: np.ndarray) -> np.ndarray | None:
+        """A 2x3 affine in source pixels; None if the background does not show it.
+
+        `boxes` are this frame's objects, which may move on their own.
+        """
+        last, corners = self._last, self._corners
+        background = np.ones_like(now.grey)
+        for left, top, right, bottom in (
+            (boxes / now.scale + (-2, -2, 3, 3)).clip(0).astype(int).tolist()
+        ):
+            background[top:bottom, left:right] = 0
+        self._last = now
+        self._corners = cv2.goodFeaturesToTrack(now.grey, MAX_CORNERS, 0.01, 8, mask=background)
+        if last is None or corners is None or last.grey.shape != now.grey.shape:
+            return None
+        moved, is_found, _ = cv2.calcOpticalFlowPyrLK(last.grey, now.grey, corners, None, **_FLOW)
+        if is_found.sum() < MIN_AGREEING:
+            return None
+        before, after = (points[is_found > 0] for points in (corners, moved))
+        affine, agrees = cv2.estimateAffinePartial2D(
+            before, after, ransacReprojThreshold=1.0, maxIters=100
+        )
+        if affine is None or agrees.sum() < max(MIN_AGREEING, len(before) / 3):
+            return None
+        affine[:, 2] *= now.scale
+        return np.asarray(affine)

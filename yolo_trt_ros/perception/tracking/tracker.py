@@ -1,0 +1,128 @@
+"""Stable identities by the method of ByteTrack (Zhang et al., 2022), with the camera's motion
+taken out as in BoT-SORT (Aharon et al., 2022), and driven by the images' stamps.
+
+Tracks are matched to confident detections first. Those left over may then take a weak detection,
+which keeps a partly hidden object alive.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.models.selection import check_fraction
+from yolo_trt_ros.perception.tracking.tracks import NOMINAL_FRAME_SECONDS, Tracks
+from yolo_trt_ros.runners.cpu.nms import pairwise_iou
+from yolo_trt_ros.system.extras import require
+
+WEAK_THRESHOLD = 0.1
+MIN_IOU_STRONG, MIN_IOU_WEAK, MIN_IOU_WEAK_AND_LOST = 0.2, 0.5, 0.6
+# A box that is much shorter or taller than the track's is at another distance.
+MIN_HEIGHT_RATIO = 0.7
+LOST_TRACK_WEIGHT = 0.9
+MAX_TRACKS = 6000
+
+
+def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        values = np.asarray(given, float)
+        if (values.size and values.ndim != len(shape)) or not np.isfinite(values).all():
+            raise ValueError
+        return values.reshape(shape)
+    except (ValueError, TypeError):
+        size = " x ".join("N" if side < 0 else str(side) for side in shape) or "one"
+        raise InputError(f"{name} must be {size} finite numbers") from None
+
+
+class Tracker:
+    """Gives the detections of one camera ids that hold from frame to frame."""
+
+    def __init__(self, score_threshold: float = 0.25, timeout: float = 1.0) -> None:
+        self._assign = require("scipy.optimize", "tracking").linear_sum_assignment
+        self._threshold = check_fraction("score_threshold", score_threshold)
+        if not 0 < timeout < math.inf:
+            raise InputError(
+                f"timeout is {timeout}; give the seconds for which an unseen id is kept"
+            )
+        self._timeout = timeout
+        self._tracks, self._next_id, self._last_stamp = Tracks.none(), 1, 0.0
+
+    def reset(self) -> None:
+        """Forget all tracks. Their ids are never given again."""
+        self._tracks = Tracks.none()
+
+    def update(
+        self, boxes: Any, scores: Any, class_ids: Any, stamp: float, camera_motion: Any = None
+    ) -> np.ndarray:
+        """An id for each detection. One at or below the threshold has 0, unless it continues a track.
+
+        `boxes` are corners and `stamp` is in seconds. `camera_motion` is a 2x3 affine from the
+        previous frame's pixels to this one's.
+        """
+        boxes = _numbers("boxes", boxes, (-1, 4))
+        scores = _numbers("scores", scores, (len(boxes),))
+        class_ids = _numbers("class_ids", class_ids, (len(boxes),))
+        if camera_motion is not None:
+            camera_motion = _numbers("camera_motion", camera_motion, (2, 3))
+        stamp = float(_numbers("stamp", stamp, ()))
+        return self.identify(
+            boxes, scores, class_ids, scores > self._threshold, stamp, camera_motion
+        )
+
+    def identify(
+        self,
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        class_ids: np.ndarray,
+        is_strong: np.ndarray,
+        stamp: float,
+        camera_motion: np.ndarray | None,
+    ) -> np.ndarray:
+        """`update` for the pipeline, whose thresholds differ by class."""
+        # A camera that does not stamp its images counts as 30 Hz video.
+        seconds, self._last_stamp = stamp - self._last_stamp or NOMINAL_FRAME_SECONDS, stamp
+        is_recent = self._tracks.unseen_seconds + seconds <= self._timeout + 1e-6
+        tracks = self._tracks.only(np.flatnonzero(is_recent & (seconds > 0))[-MAX_TRACKS:])
+        is_lost = tracks.unseen_seconds > 0
+        tracks.predict(abs(seconds))
+        if camera_motion is not None:
+            tracks.follow_camera(camera_motion)
+        owners = self._owners(tracks, is_lost, boxes, scores, class_ids, is_strong)
+        is_owned, ids = owners >= 0, np.zeros(len(boxes), int)
+        tracks.correct(owners[is_owned], boxes[is_owned])
+        ids[is_owned] = tracks.ids[owners[is_owned]]
+        new = np.flatnonzero(is_strong & ~is_owned)
+        ids[new] = self._next_id + np.arange(len(new))
+        self._next_id += len(new)
+        self._tracks = tracks.joined(Tracks.started(ids[new], boxes[new], class_ids[new]))
+        return ids
+
+    def _owners(
+        self,
+        tracks: Tracks,
+        is_lost: np.ndarray,
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        class_ids: np.ndarray,
+        is_strong: np.ndarray,
+    ) -> np.ndarray:
+        """Each detection's row among the tracks, or -1."""
+        overlap = pairwise_iou(tracks.boxes, boxes)
+        ours, theirs = tracks.state[:, 3:], boxes[:, 3] - boxes[:, 1]
+        fits = np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs)
+        fits &= tracks.class_ids[:, None] == class_ids
+        gain = fits * overlap * scores * np.where(is_lost, LOST_TRACK_WEIGHT, 1)[:, None]
+        least_weak = np.where(is_lost, MIN_IOU_WEAK_AND_LOST, MIN_IOU_WEAK)[:, None]
+        owners = np.full(len(boxes), -1)
+        for allowed in (
+            is_strong & (overlap > MIN_IOU_STRONG),
+            ~is_strong & (overlap > least_weak),
+        ):
+            offered = gain * allowed
+            rows, columns = self._assign(offered, maximize=True)
+            taken = offered[rows, columns] > 0
+            owners[columns[taken]], gain[rows[taken]] = rows[taken], 0
+        return owners

@@ -1,0 +1,94 @@
+"""All tracks' boxes under a constant-velocity Kalman filter, one row each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# The noise is ByteTrack's, as shares of the box's size for each frame of 30 Hz video.
+NOMINAL_FRAME_SECONDS = 1 / 30
+POSITION_NOISE, VELOCITY_NOISE = 1 / 20, 1 / 160
+# What is unseen may have stopped or turned, so its speed fades in about this time.
+COASTING_SECONDS = 1.0
+
+
+def _centres_and_sizes(boxes: np.ndarray) -> np.ndarray:
+    return np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
+
+
+def _scales(state: np.ndarray) -> np.ndarray:
+    return np.maximum(state[:, [2, 3, 2, 3]], 1)
+
+
+@dataclass
+class Tracks:
+    """`state` is cx, cy, width and height. Each of the four is filtered on its own."""
+
+    ids: np.ndarray
+    class_ids: np.ndarray
+    unseen_seconds: np.ndarray
+    state: np.ndarray
+    velocity: np.ndarray
+    state_variance: np.ndarray
+    velocity_variance: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def started(cls, ids: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray) -> Tracks:
+        state = _centres_and_sizes(boxes)
+        return cls(
+            ids,
+            class_ids,
+            unseen_seconds=np.zeros(len(ids)),
+            state=state,
+            velocity=np.zeros_like(state),
+            state_variance=(2 * POSITION_NOISE * _scales(state)) ** 2,
+            velocity_variance=(10 * VELOCITY_NOISE * _scales(state)) ** 2,
+            covariance=np.zeros_like(state),
+        )
+
+    @classmethod
+    def none(cls) -> Tracks:
+        return cls.started(np.zeros(0, int), np.zeros((0, 4)), np.zeros(0, int))
+
+    def only(self, rows: np.ndarray) -> Tracks:
+        return Tracks(*(values[rows] for values in vars(self).values()))
+
+    def joined(self, other: Tracks) -> Tracks:
+        return Tracks(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
+
+    @property
+    def boxes(self) -> np.ndarray:
+        centres, halves = self.state[:, :2], np.maximum(self.state[:, 2:], 1) / 2
+        return np.hstack([centres - halves, centres + halves])
+
+    def predict(self, seconds: float) -> None:
+        frames, scales = seconds / NOMINAL_FRAME_SECONDS, _scales(self.state)
+        fading = np.exp(-seconds / COASTING_SECONDS)
+        self.velocity[self.unseen_seconds > 0] *= (fading, fading, 0, 0)
+        self.unseen_seconds += seconds
+        self.state += frames * self.velocity
+        self.state_variance += frames * (
+            2 * self.covariance + frames * self.velocity_variance + (POSITION_NOISE * scales) ** 2
+        )
+        self.covariance += frames * self.velocity_variance
+        self.velocity_variance += frames * (VELOCITY_NOISE * scales) ** 2
+
+    def follow_camera(self, affine: np.ndarray) -> None:
+        linear, zoom = affine[:, :2], np.hypot(*affine[:, :2])
+        for values in (self.state, self.velocity):
+            values[:, :2] = values[:, :2] @ linear.T
+            values[:, 2:] *= zoom
+        self.state[:, :2] += affine[:, 2]
+
+    def correct(self, rows: np.ndarray, boxes: np.ndarray) -> None:
+        surprise = _centres_and_sizes(boxes) - self.state[rows]
+        variance = self.state_variance[rows] + (POSITION_NOISE * _scales(self.state[rows])) ** 2
+        gain, velocity_gain = self.state_variance[rows] / variance, self.covariance[rows] / variance
+        self.state[rows] += gain * surprise
+        self.velocity[rows] += velocity_gain * surprise
+        self.velocity_variance[rows] -= velocity_gain * self.covariance[rows]
+        self.state_variance[rows] *= 1 - gain
+        self.covariance[rows] *= 1 - gain
+        self.unseen_seconds[rows] = 0
