@@ -65,10 +65,20 @@
     transport: "auto"
     # The mono16 values that become black and white. Empty: a dim picture's own range.
     # mono16_range: [0, 4095]
-    # An aligned depth image, 16UC1 or 32FC1. Setting it turns 3D on.
+    # A depth image: 16UC1, 32FC1 or compressedDepth. It turns 3D on.
     depth_topic: ""
+    # A lidar's PointCloud2, in place of depth_topic. It turns 3D on.
+    cloud_topic: ""
     # The CameraInfo for 3D. Empty: camera_info beside the image topic.
     camera_info_topic: ""
+    # Whether the image is rectified. auto: if its topic's name holds rect. (auto, true, false)
+    rectified: "auto"
+    # The depth sensor's own CameraInfo, for depth that is not aligned to the image.
+    depth_camera_info_topic: ""
+    # As rectified, for such depth. (auto, true, false)
+    depth_rectified: "auto"
+    # The depth is aligned to the image, although its frame_id is another.
+    depth_is_aligned: false
     # latest drops stale frames; all keeps every frame, for replays. (latest, all)
     queue: "latest"
     # With queue all, the frames held for each camera; more is an error. (1 to 10000)
@@ -81,7 +91,13 @@
     track_timeout: 1.0
     # Tracking allows for the camera's own motion, as seen in the pictures.
     camera_motion: true
-    # Seconds by which the stamps of image and depth may differ. (0 to 10)
+    # Seconds by which the stamps of image and depth may differ; for a cloud, 0.1 more. (0 to 10)
     depth_tolerance: 0.02
+    # The frame of all 3D output, such as odom. Empty: the image's.
+    target_frame: ""
+    # Metres that complete a class's hidden side, as a list of name=LENGTHxWIDTH[xHEIGHT].
+    # object_sizes: ["car=4.3x1.8"]
+    # Use our sizes for COCO's classes. auto: with cloud_topic. (auto, true, false)
+    builtin_sizes: "auto"
     # Configure and activate without a lifecycle manager.
     autostart: true

@@ -15,6 +15,7 @@ EXAMPLES = {
     "classes": "[person, car]",
     "class_thresholds": '["person=0.6"]',
     "mono16_range": "[0, 4095]",
+    "object_sizes": '["car=4.3x1.8"]',
     "cameras": "[front, rear]",
 }
 INTRODUCTION = """# Parameters

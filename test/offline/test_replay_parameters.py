@@ -60,7 +60,7 @@ def test_frames_without_depth_are_counted_and_the_cause_is_said_once(replay, tmp
     bag = write_messages(tmp_path / "in", rgbd_messages(SCENES, depth_lag=0.05))
     code, said = replay(bag, **RGBD)
     assert code == 0 and "10 frames, 30 detections; 10 without 3D" in said
-    assert said.count("no depth image within depth_tolerance of the image on /depth") == 1
+    assert said.count("the nearest depth image on /depth is 0.050 s from the image") == 1
 
 
 def test_max_rate_counts_in_the_bags_time_and_the_depth_between_is_not_hoarded(replay, tmp_path):

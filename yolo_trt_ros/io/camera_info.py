@@ -1,4 +1,4 @@
-"""What 3D needs from a serialised sensor_msgs/CameraInfo."""
+"""A serialised sensor_msgs/CameraInfo."""
 
 from __future__ import annotations
 
@@ -9,20 +9,22 @@ from yolo_trt_ros.io.cdr_reader import CdrReader
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 
 
-class Intrinsics(NamedTuple):
-    width: int
-    height: int
-    fx: float
-    fy: float
-    cx: float
-    cy: float
+class CameraInfo(NamedTuple):
+    frame_id: bytes
+    size: tuple[int, int]
+    distortion_model: str
+    d: tuple[float, ...]
+    k: tuple[float, ...]
+    p: tuple[float, ...]
+    binning: tuple[int, int]
+    roi: tuple[int, int, int, int]  # left, top, width, height
 
 
-def read_intrinsics(message: bytes | memoryview) -> Intrinsics:
+def read_camera_info(message: bytes | memoryview) -> CameraInfo:
     reader = CdrReader(message)
-    reader.header()
-    height, width = reader.words("II")
-    reader.string()  # distortion_model
-    reader.doubles(*reader.words("I"))  # d
-    fx, _, cx, _, fy, cy, *_ = reader.doubles(9)
-    return Intrinsics(width, height, fx, fy, cx, cy)
+    frame_id, (height, width) = reader.header().frame_id, reader.words("II")
+    model, d = reader.string().decode(errors="replace"), reader.doubles(*reader.words("I"))
+    k, _, p = reader.doubles(9), reader.doubles(9), reader.doubles(12)
+    across, down, left, top, roi_height, roi_width = reader.words("IIIIII")
+    binning, roi = (across or 1, down or 1), (left, top, roi_width, roi_height)
+    return CameraInfo(frame_id, (width, height), model, d, k, p, binning, roi)

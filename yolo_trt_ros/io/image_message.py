@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.frame import ENCODINGS, Frame, check_size, strided_rows
+from yolo_trt_ros.core.frame import ENCODINGS, Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.cdr_reader import CdrReader
 from yolo_trt_ros.io.compressed import decode_message
@@ -15,7 +14,6 @@ from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 IMAGE_TYPES = frozenset((IMAGE, COMPRESSED_IMAGE))
-_DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 
 
 class RawImage(NamedTuple):
@@ -51,19 +49,3 @@ def read_frame(message: bytes | memoryview, compressed: bool = False) -> tuple[H
     if image.is_bigendian and image.encoding == "mono16":
         frame = Frame(frame.rows.copy().view(">u2").astype(np.uint16), "mono16")
     return header, frame
-
-
-def read_depth(message: bytes | memoryview) -> np.ndarray:
-    """Metres, HxW."""
-    _, image = read_image(message)
-    if image.encoding not in _DEPTH_ENCODINGS:
-        raise FrameError(
-            f"the depth image is {image.encoding[:40]!r}; publish 16UC1 (millimetres) or 32FC1 "
-            "(metres)",
-            "depth encoding",
-        )
-    code, unit = _DEPTH_ENCODINGS[image.encoding]
-    dtype = np.dtype((">" if image.is_bigendian else "<") + code)
-    check_size(image.width, image.height)
-    rows = strided_rows(image.data, image.height, image.width * dtype.itemsize, image.step)
-    return rows.copy().view(dtype) * np.float32(unit)

@@ -10,8 +10,12 @@ from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.io.bags.reader import Bag
 from yolo_trt_ros.io.camera_info import CAMERA_INFO
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, IMAGE_TYPES
+from yolo_trt_ros.io.point_cloud import POINT_CLOUD
+from yolo_trt_ros.io.tf_message import TF_MESSAGE
 from yolo_trt_ros.perception.parameters.table import DEFAULTS
-from yolo_trt_ros.perception.parameters.values import camera_info_topic, of_camera
+from yolo_trt_ros.perception.parameters.values import measurement_topic, of_camera, topics_for_3d
+
+_TYPES_FOR_3D = {"depth_topic": (IMAGE, COMPRESSED_IMAGE), "cloud_topic": (POINT_CLOUD,)}
 
 
 class BagCamera(NamedTuple):
@@ -30,22 +34,34 @@ def find_cameras(
             f"{values['cameras'][0]}={asked[0]}"
         )
     names = list(dict.fromkeys([*values["cameras"], *chosen])) or [""]
-    if len(names) > 1 and values["depth_topic"]:
+    if len(names) > 1 and measurement_topic(values):
+        key = "cloud_topic" if values["cloud_topic"] else "depth_topic"
         raise InputError(
-            "depth_topic belongs to one camera, and --topic gives several; list them under "
-            f"`cameras` in the parameter file, and set {names[0]}.depth_topic"
+            f"{key} belongs to one camera, and --topic gives several; list them under "
+            f"`cameras` in the parameter file, and set {names[0]}.{key}"
         )
     cameras = []
     for name in names:
         own = of_camera(values, name)
         if own["depth_topic"]:
-            own["depth_topic"] = _found(bag, own, "depth_topic", node, IMAGE)
+            own["depth_topic"] = _found(bag, own["depth_topic"], "depth_topic", node)
         own["topic"] = chosen.get(name) or _image_topic(bag, own, node)
-        if own["depth_topic"]:
-            own["camera_info_topic"] = camera_info_topic(own, own["topic"])
-            own["camera_info_topic"] = _found(bag, own, "camera_info_topic", node, CAMERA_INFO)
+        for_3d = topics_for_3d(own, own["topic"])
+        own.update({key: _found(bag, topic, key, node) for key, topic in for_3d.items()})
         cameras.append(BagCamera(f"{node}/{name}" if name else node, own))
     return cameras
+
+
+def transform_topics(bag: Bag, node: str) -> dict[str, bool]:
+    """Each with whether it is static. A robot in a namespace often has its TF there too."""
+    known = [name for name, kind in bag.types.items() if kind == TF_MESSAGE]
+    topics = {}
+    for name, is_static in (("tf", False), ("tf_static", True)):
+        alike = [topic for topic in known if posixpath.basename(topic) == name]
+        ours = [topic for topic in (_resolved(name, node), f"/{name}") if topic in alike]
+        if ours or len(alike) == 1:
+            topics[(ours or alike)[0]] = is_static
+    return topics
 
 
 def _chosen_topics(bag: Bag, asked: Sequence[str]) -> dict[str, str]:
@@ -86,13 +102,14 @@ def _image_topic(bag: Bag, values: Mapping[str, Any], node: str) -> str:
     )
 
 
-def _found(bag: Bag, values: Mapping[str, Any], parameter: str, node: str, kind: str) -> str:
-    topic = _resolved(values[parameter], node)
-    known = sorted(name for name, type_name in bag.types.items() if type_name == kind)
-    if topic not in known:
-        raise InputError(
-            f"3D needs the {kind.rpartition('/')[2]} topic {topic}{suggestion(topic, known)}, and "
-            f"{bag.path} has {', '.join(known) or 'none'}; correct {parameter}, or empty "
-            "depth_topic to go without 3D"
-        )
-    return topic
+def _found(bag: Bag, name: str, parameter: str, node: str) -> str:
+    topic, kinds = _resolved(name, node), _TYPES_FOR_3D.get(parameter, (CAMERA_INFO,))
+    known = sorted(name for name, kind in bag.types.items() if kind in kinds)
+    for candidate in (topic, f"{topic}/compressedDepth"):
+        if candidate in known:
+            return candidate
+    raise InputError(
+        f"3D needs the {kinds[0].rpartition('/')[2]} topic {topic}{suggestion(topic, known)}, and "
+        f"{bag.path} has {', '.join(known) or 'none'}; correct {parameter}, or empty "
+        "depth_topic and cloud_topic to go without 3D"
+    )

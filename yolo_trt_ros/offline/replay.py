@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,18 +22,24 @@ from yolo_trt_ros.inference.scheduler import Inference, Request
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, Message
 from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer, refuse_existing
+from yolo_trt_ros.io.camera_info import CAMERA_INFO
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE
 from yolo_trt_ros.io.video import video_writer
-from yolo_trt_ros.offline.bag_cameras import BagCamera
-from yolo_trt_ros.perception.depth_pairing import DEPTH_HISTORY
+from yolo_trt_ros.offline.bag_cameras import BagCamera, transform_topics
 from yolo_trt_ros.perception.messages.detections import label_info
 from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, MESSAGE_TYPES
-from yolo_trt_ros.perception.outputs import OVERLAY, WITHOUT_3D
+from yolo_trt_ros.perception.outputs import DOUBTFUL_3D, OVERLAY, WITHOUT_3D
+from yolo_trt_ros.perception.parameters.values import topics_for_3d
 from yolo_trt_ros.perception.pipeline import Pipeline
 from yolo_trt_ros.perception.rate_limit import RateLimit
+from yolo_trt_ros.perception.spatial.locator import Locator
+from yolo_trt_ros.perception.spatial.rig import needs_transforms
+from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
+# Between two frames, 30 depth images or clouds are held, or 3000 messages of TF.
+MAX_HELD, LARGE_MESSAGE = 3000, 100
 
 
 @dataclass
@@ -52,18 +59,19 @@ class Tally:
         parts = [f"{self.frames} frames, {self.detections} detections"]
         parts += [f"skipped {count} ({kind})" for kind, count in self.bad.items()]
         parts += [f"skipped {self.rate_limited} (max_rate)"] * bool(self.rate_limited)
-        parts += [f"{self.other_faults[WITHOUT_3D]} {WITHOUT_3D}"] * (
-            WITHOUT_3D in self.other_faults
-        )
+        faults = self.other_faults
+        parts += [f"{faults[each]} {each}" for each in (WITHOUT_3D, DOUBTFUL_3D) if each in faults]
         return "; ".join(parts)
 
 
 class _ReplayedCamera:
     """A camera's pipeline, with the result bag as its outputs."""
 
-    def __init__(self, camera: BagCamera, masks: bool, tally: Tally) -> None:
+    def __init__(
+        self, camera: BagCamera, masks: bool, tally: Tally, transforms: TransformBuffer
+    ) -> None:
         self.prefix, self.topic = camera.prefix, camera.values["topic"]
-        self.pipeline = Pipeline(camera.values, self)
+        self.pipeline = Pipeline(camera.values, self, transforms)
         self.rate_limit = RateLimit(camera.values["max_rate"])
         self.write: Callable[[str, bytes], None]
         self.film: Callable[[np.ndarray], None] | None = None
@@ -92,7 +100,7 @@ class _ReplayedCamera:
 class _Origin(NamedTuple):
     camera: _ReplayedCamera
     nanoseconds: int
-    # Depth and CameraInfo wait for the frames before them, so that the result does not depend on
+    # What 3D needs waits for the frames before them, so that the result does not depend on
     # how many frames the runner has under way.
     earlier: list[Message]
 
@@ -120,16 +128,34 @@ class Replay:
             refuse_existing(video)
         self._score_threshold = cameras[0].values["score_threshold"]
         self._tally = Tally()
-        self._cameras = [_ReplayedCamera(camera, masks, self._tally) for camera in cameras]
-        self._readers_for_3d: dict[str, list[Callable[[bytes], None]]] = {}
+        transforms = TransformBuffer()
+        self._cameras = [
+            _ReplayedCamera(camera, masks, self._tally, transforms) for camera in cameras
+        ]
+        self._readers_for_3d: dict[str, list[Callable[[bytes], None]]] = defaultdict(list)
+        self._tf_topics = {}
+        if any(needs_transforms(camera.values) for camera in cameras):
+            self._tf_topics = transform_topics(bag, node_name)
+        for topic, is_static in self._tf_topics.items():
+            self._readers_for_3d[topic].append(partial(transforms.add_message, is_static))
         for (_, values), camera in zip_equal(cameras, self._cameras):
-            if depth := camera.pipeline.depth:
-                reader_of = self._readers_for_3d.setdefault
-                reader_of(values["depth_topic"], []).append(depth.add_depth)
-                reader_of(values["camera_info_topic"], []).append(depth.add_camera_info)
+            if locator := camera.pipeline.locator:
+                self._connect(locator, values)
+        self._held_weight = 0
         self._held: list[Message] = []  # for 3D, since the last frame
         self._now = 0  # the bag's time of the message in hand
         self._is_read = False
+
+    def _connect(self, locator: Locator, values: Mapping[str, Any]) -> None:
+        for parameter, topic in topics_for_3d(values, values["topic"]).items():
+            is_compressed = self._bag.types[topic] == COMPRESSED_IMAGE
+            self._readers_for_3d[topic].append(
+                partial(locator.add_camera_info, parameter)
+                if self._bag.types[topic] == CAMERA_INFO
+                else partial(locator.add_measurement, is_compressed)
+            )
+        for topic in self._tf_topics:
+            self._readers_for_3d[topic].append(lambda _: locator.publish_ready())
 
     def run(self, loaded: LoadedModel, output: Path) -> Tally:
         """Writes both the bag and the video, or neither."""
@@ -151,8 +177,8 @@ class Replay:
                     self._publish(inference)
                 self._feed_3d(self._take_held())
             for camera in self._cameras:
-                if camera.pipeline.depth:
-                    camera.pipeline.depth.end()
+                if camera.pipeline.locator:
+                    camera.pipeline.locator.end()
             if not self._tally.frames:
                 raise InputError(
                     f"no frame of {self._bag.path} could be processed, so no bag is written"
@@ -179,7 +205,8 @@ class Replay:
             topic, time, data = message
             if topic in self._readers_for_3d:
                 self._held.append(message)
-                if len(self._held) > DEPTH_HISTORY:
+                self._held_weight += 1 if topic in self._tf_topics else LARGE_MESSAGE
+                if self._held_weight > MAX_HELD:
                     return
             compressed = self._bag.types[topic] == COMPRESSED_IMAGE
             for camera in (camera for camera in self._cameras if camera.topic == topic):
@@ -197,7 +224,7 @@ class Replay:
         self._is_read = True
 
     def _take_held(self) -> list[Message]:
-        held, self._held = self._held, []
+        held, self._held, self._held_weight = self._held, [], 0
         return held
 
     def _feed_3d(self, messages: list[Message]) -> None:

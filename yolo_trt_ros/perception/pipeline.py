@@ -1,4 +1,4 @@
-"""One camera's way: images, depth and CameraInfo in; messages out. All are serialised.
+"""One camera's way: images and what 3D needs in; messages out. All are serialised.
 
 The node and `replay` are shells around it. They pass its requests to the scheduler, and hand back
 what comes of them, in order and on one thread.
@@ -23,11 +23,13 @@ from yolo_trt_ros.inference.scheduler import Inference, Request
 from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
-from yolo_trt_ros.perception.depth_pairing import DepthPairing
-from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, TOPICS_3D, WRITERS
+from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, WRITERS
 from yolo_trt_ros.perception.outputs import IMPLAUSIBLE, OVERLAY, TRUNCATED, Outputs
 from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.perception.parameters.values import measurement_topic
 from yolo_trt_ros.perception.processed import Processed
+from yolo_trt_ros.perception.spatial.locator import Locator
+from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
 from yolo_trt_ros.perception.tracking.camera_motion import CameraMotion, SmallCopy, small_copy
 from yolo_trt_ros.perception.tracking.tracker import Tracker
 from yolo_trt_ros.runners.implausible import Watch
@@ -51,9 +53,15 @@ class Published(NamedTuple):
 
 
 class Pipeline:
-    """`values` are the camera's parameters. See DepthPairing for `backlog`."""
+    """`values` are the camera's parameters. See Locator for `backlog`."""
 
-    def __init__(self, values: Mapping[str, Any], outputs: Outputs, backlog: int = 0) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        outputs: Outputs,
+        transforms: TransformBuffer,
+        backlog: int = 0,
+    ) -> None:
         self._outputs = outputs
         self._mono16_range = parse_range(values["mono16_range"])
         self._by_index = values["class_id_format"] == "index"
@@ -61,10 +69,16 @@ class Pipeline:
         self._motion = CameraMotion() if self._tracker and values["camera_motion"] else None
         self._watch = Watch()
         self._last_source: tuple[int, int, int] | None = None
-        self.depth = DepthPairing(values, outputs, backlog) if values["depth_topic"] else None
+        self.locator = (
+            Locator(values, outputs, transforms, backlog) if measurement_topic(values) else None
+        )
 
     def topics(self, model: Model | None) -> tuple[str, ...]:
-        return (model.layout.task.topics if model else ()) + (TOPICS_3D if self.depth else ())
+        return (model.layout.task.topics if model else ()) + self._topics_3d(model)
+
+    def _topics_3d(self, model: Model | None) -> tuple[str, ...]:
+        has_keypoints = model is not None and "keypoints" in model.layout.task.topics
+        return self.locator.topics(has_keypoints) if self.locator else ()
 
     def request(
         self, loaded: LoadedModel, message: bytes | memoryview, compressed: bool, origin: Any
@@ -75,7 +89,7 @@ class Pipeline:
         model, selection, wanted = loaded.model, loaded.selection, self._outputs.wanted
         is_shown = wanted(OVERLAY)
         masks = model.layout.task.has_masks and (
-            is_shown or any(map(wanted, MASK_TOPICS)) or self._wants_3d()
+            is_shown or any(map(wanted, MASK_TOPICS)) or self._wants_3d(model)
         )
         small = small_copy(frame) if self._motion else None
         context = FrameContext(origin, header, model, selection, frame if is_shown else None, small)
@@ -92,8 +106,8 @@ class Pipeline:
         published = Published(len(processed.result), time.monotonic())
         for topic in filter(outputs.wanted, others):
             self._write(topic, processed)
-        if self.depth and self._wants_3d():
-            self.depth.add_result(processed)
+        if self.locator and self._wants_3d(context.model):
+            self.locator.add_result(processed)
         if context.frame:
             draw = partial(draw_overlay, context.frame, processed.result, processed.track_ids)
             outputs.show(context.header, draw)
@@ -109,8 +123,8 @@ class Pipeline:
             outputs.report(IMPLAUSIBLE, FrameError(problem, IMPLAUSIBLE))
         return published
 
-    def _wants_3d(self) -> bool:
-        return self.depth is not None and any(map(self._outputs.wanted, TOPICS_3D))
+    def _wants_3d(self, model: Model) -> bool:
+        return any(map(self._outputs.wanted, self._topics_3d(model)))
 
     def _write(self, topic: str, processed: Processed) -> None:
         if message := WRITERS[topic](processed):
@@ -120,7 +134,7 @@ class Pipeline:
         result, names = context.selection.without_weak(found), context.model.names
         track_ids = self._track_ids(found, len(result), context)
         class_ids = list(map(str, result.class_ids.tolist())) if self._by_index else result.labels
-        return Processed(context.header, result, class_ids, track_ids, len(names))
+        return Processed(context.header, result, class_ids, track_ids, names)
 
     def _track_ids(self, found: Result, strong_count: int, context: FrameContext) -> list[str]:
         if not self._tracker:

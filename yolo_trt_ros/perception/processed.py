@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.perception.spatial.objects import Objects
 
 
 class Processed(NamedTuple):
@@ -14,4 +17,16 @@ class Processed(NamedTuple):
     result: Result
     class_ids: Sequence[str]  # names or indices, as `class_id_format` says
     track_ids: Sequence[str]  # each empty without tracking
-    class_count: int
+    names: Sequence[str]  # of all the model's classes
+
+
+class Located(NamedTuple):
+    header: Header  # in the output frame
+    processed: Processed
+    objects: Objects
+    motion: tuple[np.ndarray, np.ndarray] | None  # with tracking, the positions and velocities
+
+    def track_ids(self) -> np.ndarray:
+        """0 without tracking."""
+        ids = self.processed.track_ids
+        return np.array([int(ids[k] or 0) for k in self.objects.detections.tolist()], int)

@@ -47,15 +47,21 @@ class CameraThread:
                     self._pass_on_early()
                 self._changed.notify_all()
 
-    def deliver_depth(self, message: memoryview) -> None:
+    def deliver_measurement(self, compressed: bool, message: memoryview) -> None:
         with self._changed:
-            self._inbox.depths.append(message)
+            self._inbox.measurements.append((compressed, message))
             self._changed.notify_all()
 
-    def deliver_camera_info(self, message: memoryview) -> None:
+    def deliver_camera_info(self, parameter: str, message: memoryview) -> None:
         with self._changed:
-            self._inbox.camera_infos.append(message)
+            self._inbox.camera_infos[parameter] = message
             self._changed.notify_all()
+
+    def notice_transforms(self) -> None:
+        if self._pipeline.locator and self._pipeline.locator.awaits_transforms:
+            with self._changed:
+                self._inbox.has_new_transforms = True
+                self._changed.notify_all()
 
     def _pass_on_early(self) -> None:
         """While our thread waits for a result, the newest frame need not wait for our thread. It
@@ -126,14 +132,16 @@ class CameraThread:
             return step or self._publish_oldest
 
     def _new_work(self) -> Callable[[], None] | None:
-        inbox, depth = self._inbox, self._pipeline.depth
+        inbox, locator = self._inbox, self._pipeline.locator
         if self._paused or self._stopping or not self.loaded:
             return None
-        if depth and (inbox.camera_infos or inbox.depths):
-            calls = [partial(depth.add_camera_info, message) for message in inbox.camera_infos]
-            calls += [partial(depth.add_depth, message) for message in inbox.depths]
+        if locator and (inbox.camera_infos or inbox.measurements or inbox.has_new_transforms):
+            calls = [partial(locator.add_camera_info, *each) for each in inbox.camera_infos.items()]
+            calls += [partial(locator.add_measurement, *each) for each in inbox.measurements]
+            calls = calls or [partial(locator.publish_ready)]
             inbox.camera_infos.clear()
-            inbox.depths.clear()
+            inbox.measurements.clear()
+            inbox.has_new_transforms = False
             return partial(self._call_each, calls)
         runner = self.loaded.scheduler.runner
         # The newest frame is taken only when the last is done: queued on the GPU it would age.

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from yolo_trt_ros.perception.depth_pairing import DEPTH_HISTORY
 from yolo_trt_ros.perception.rate_limit import RateLimit
+from yolo_trt_ros.perception.spatial.pairing import HISTORY
 from yolo_trt_ros.ros.statistics import Statistics
 
 
@@ -27,8 +27,10 @@ class Inbox:
         self.backlog: int = values["queue_size"] if values["queue"] == "all" else 0
         self.rate_limit = RateLimit(values["max_rate"])
         self.images: deque[Arrival] = deque()
-        self.depths: deque[memoryview] = deque(maxlen=DEPTH_HISTORY + self.backlog)
-        self.camera_infos: deque[memoryview] = deque(maxlen=1)
+        # Depth images or clouds, each with whether it is compressed.
+        self.measurements: deque[tuple[bool, memoryview]] = deque(maxlen=HISTORY + self.backlog)
+        self.camera_infos: dict[str, memoryview] = {}  # by the parameter that names their topic
+        self.has_new_transforms = False
 
     def put(self, arrival: Arrival) -> bool:
         """Whether the frame is kept."""

@@ -17,11 +17,14 @@ from std_srvs.srv import SetBool
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.perception.parameters.table import RELOADING
 from yolo_trt_ros.perception.parameters.values import of_camera
+from yolo_trt_ros.perception.spatial.rig import needs_transforms
+from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from yolo_trt_ros.ros.model_host import ModelHost
 from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.parameters import Parameters, as_parameter
+from yolo_trt_ros.ros.transform_listener import TransformListener
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 0.25
@@ -46,10 +49,13 @@ class DetectorNode(LifecycleNode):
         self._settings = Parameters(self)
         self._values = values = self._settings.values
         self._overlays = OverlayThread()
-        self._cameras = [
-            Camera(self, name, of_camera(values, name), self._overlays)
-            for name in values["cameras"] or [""]
-        ]
+        transforms = TransformBuffer()
+        own = {name: of_camera(values, name) for name in values["cameras"] or [""]}
+        self._cameras = [Camera(self, name, own[name], self._overlays, transforms) for name in own]
+        self._inputs: list[Camera | TransformListener] = [*self._cameras]
+        if any(map(needs_transforms, own.values())):
+            on_change = [camera.thread.notice_transforms for camera in self._cameras]
+            self._inputs.insert(0, TransformListener(self, transforms, on_change))
         self.host = ModelHost(self, self._cameras)
         self._diagnostics = Diagnostics(self)
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -68,9 +74,12 @@ class DetectorNode(LifecycleNode):
                 raise failure
         if self.host.loader and self.host.loader.finished():
             (self._start if self._starting else self._swap)()
-        for camera in self._cameras:
-            camera.follow(self._state == "active")
+        self._follow(self._state == "active")
         self._report()
+
+    def _follow(self, active: bool) -> None:
+        for each in self._inputs:
+            each.follow(active)
 
     def _start(self) -> None:
         self.host.adopt_loaded(self._values)
@@ -163,8 +172,7 @@ class DetectorNode(LifecycleNode):
 
     def _enter(self, state: str) -> TransitionCallbackReturn:
         self._state, self._starting = state, False
-        for camera in self._cameras:
-            camera.follow(state == "active")
+        self._follow(state == "active")
         self._discard_waiting()
         return SUCCESS
 
@@ -212,8 +220,8 @@ class DetectorNode(LifecycleNode):
 
     def stop(self) -> bool:
         """False if a loader is stuck in native code, where it cannot be interrupted."""
+        self._follow(False)
         for camera in self._cameras:
-            camera.follow(False)
             camera.thread.stop()
         self._overlays.stop()
         self.host.unload()

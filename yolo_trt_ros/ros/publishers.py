@@ -56,7 +56,7 @@ class Publishers:
             return bool(
                 self._overlay.get_subscription_count() or self._jpeg.get_subscription_count()
             )
-        return bool(self._data[topic].get_subscription_count())
+        return topic in self._data and bool(self._data[topic].get_subscription_count())
 
     def publish(self, topic: str, message: bytes) -> None:
         publish(self._data[topic], message)

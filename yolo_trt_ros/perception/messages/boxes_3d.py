@@ -2,51 +2,77 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Sequence
 
+import numpy as np
+
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.perception.depth import Box3D
-from yolo_trt_ros.perception.messages.cdr import Message
+from yolo_trt_ros.perception.messages.cdr import Message, header_bytes
 from yolo_trt_ros.perception.overlay import colour_of
-from yolo_trt_ros.perception.processed import Processed
+from yolo_trt_ros.perception.processed import Located
 
 MIN_MARKER_SIZE = 0.02
 # x is the width of a space, which rviz2 otherwise makes most of a metre.
 LABEL_SCALE = (0.05, 0.0, 0.15)
-_UNTURNED = (0.0, 0.0, 0.0, 1.0)
-_NO_COVARIANCE = (0.0,) * 36
-_CUBE, _TEXT_VIEW_FACING = 1, 9
+MIN_ARROW_SPEED, ARROW_WIDTHS = 0.1, (0.06, 0.06)
+_ARROW, _CUBE, _TEXT_VIEW_FACING = 0, 1, 9
 _ADD, _DELETE_ALL = 0, 3
 
 
-def detection_array_3d(frame: Processed, boxes: Sequence[Box3D]) -> bytes:
-    message = Message(frame.header)
-    message.words(len(boxes))
-    for index, centre, size in boxes:
-        message.header(frame.header)
+def _poses(located: Located) -> np.ndarray:
+    return np.hstack([located.objects.centres(), located.objects.orientations()])
+
+
+def detection_array_3d(located: Located) -> bytes:
+    """Without tracking, each id is the index of its 2D detection."""
+    frame, objects, poses = located.processed, located.objects, _poses(located)
+    scores, covariances = (
+        frame.result.scores[objects.detections],
+        objects.covariances().reshape(-1, 36),
+    )
+    numbers = np.column_stack([scores, poses, covariances, poses, objects.sizes()]).astype("<f8")
+    message, header = Message(located.header), header_bytes(located.header)
+    message.words(len(objects))
+    for row, index in enumerate(objects.detections.tolist()):
+        message.put(4, header)
         message.words(1)
         message.string(frame.class_ids[index])
-        message.doubles(frame.result.scores[index], *centre, *_UNTURNED, *_NO_COVARIANCE)
-        message.doubles(*centre, *_UNTURNED, *size)
-        message.string(frame.track_ids[index])
+        message.put(8, numbers[row].tobytes())
+        message.string(frame.track_ids[index] or str(index))
     return bytes(message)
 
 
-def marker_array(frame: Processed, boxes: Sequence[Box3D]) -> bytes:
-    """The last frame's markers are deleted; then each box gets a cube and a label."""
-    message, header, result = Message(None), frame.header, frame.result
-    message.words(1 + 2 * len(boxes))
+def _pointing_along(velocity: Sequence[float]) -> tuple[float, ...]:
+    """The quaternion that turns x that way."""
+    x, y, z = velocity
+    turn = (0.0, -z, y, x + math.hypot(x, y, z))
+    length = math.hypot(*turn)
+    return tuple(part / length for part in turn) if length > 1e-9 else (0.0, 0.0, 1.0, 0.0)
+
+
+def marker_array(located: Located) -> bytes:
+    """The last frame's markers are deleted. Each box gets a cube and a label, and one that moves an
+    arrow as long as its way in one second."""
+    header, frame, objects = located.header, located.processed, located.objects
+    velocities = located.motion[1] if located.motion else np.zeros((len(objects), 3))
+    speeds = np.linalg.norm(velocities, axis=1)
+    message, sizes = Message(None), np.maximum(objects.sizes(), MIN_MARKER_SIZE).tolist()
+    message.words(1 + 2 * len(objects) + int((speeds >= MIN_ARROW_SPEED).sum()))
     _marker(message, header, action=_DELETE_ALL)
-    for index, centre, size in boxes:
+    for row, (index, pose) in enumerate(zip(objects.detections.tolist(), _poses(located).tolist())):
         track_id = frame.track_ids[index]
-        rgb = [value / 255 for value in colour_of(int(track_id or result.class_ids[index]))]
-        scale = [max(side, MIN_MARKER_SIZE) for side in size]
-        _marker(message, header, "boxes", index, _CUBE, centre, scale, (*rgb, 0.5))
-        text, white = f"{result.labels[index]} {track_id}".strip(), (1.0,) * 4
-        _marker(
-            message, header, "labels", index, _TEXT_VIEW_FACING, centre, LABEL_SCALE, white, text
-        )
+        rgb = [value / 255 for value in colour_of(int(track_id or frame.result.class_ids[index]))]
+        _marker(message, header, "boxes", index, _CUBE, pose, sizes[row], (*rgb, 0.5))
+        text, white = f"{frame.result.labels[index]} {track_id}".strip(), (1.0,) * 4
+        _marker(message, header, "labels", index, _TEXT_VIEW_FACING, pose, LABEL_SCALE, white, text)
+        if speeds[row] >= MIN_ARROW_SPEED:
+            arrow, scale = (
+                (*pose[:3], *_pointing_along(velocities[row])),
+                (speeds[row], *ARROW_WIDTHS),
+            )
+            _marker(message, header, "velocities", index, _ARROW, arrow, scale, (*rgb, 1.0))
     return bytes(message)
 
 
@@ -56,7 +82,7 @@ def _marker(
     namespace: str = "",
     identity: int = 0,
     shape: int = 0,
-    position: Sequence[float] = (0.0,) * 3,
+    pose: Sequence[float] = (0.0,) * 6 + (1.0,),
     scale: Sequence[float] = (0.0,) * 3,
     rgba: Sequence[float] = (0.0,) * 4,
     text: str = "",
@@ -65,7 +91,7 @@ def _marker(
     message.header(header)
     message.string(namespace)
     message.words(identity, shape, action)
-    message.doubles(*position, *_UNTURNED, *scale)
+    message.doubles(*pose, *scale)
     message.put(4, struct.pack("<4f", *rgba))
     message.words(0, 0)  # lifetime
     message.append(False)  # frame_locked

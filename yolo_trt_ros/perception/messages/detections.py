@@ -1,12 +1,10 @@
-"""vision_msgs/Detection2DArray and LabelInfo, and keypoints as a PointCloud2."""
+"""vision_msgs/Detection2DArray and LabelInfo."""
 
 from __future__ import annotations
 
 import functools
 import struct
 from collections.abc import Sequence
-
-import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.header import Header
@@ -15,12 +13,6 @@ from yolo_trt_ros.perception.messages.cdr import Message, header_bytes, string
 
 # The score; an identity pose with a zero covariance; then centre, theta and size.
 _HYPOTHESIS_AND_BOX = struct.Struct(f"<d{6 * 8}xd{36 * 8}x5d")
-_FLOAT32, _UINT32 = 7, 6
-_KEYPOINT_FIELDS = (
-    *((name, _FLOAT32) for name in ("x", "y", "z", "score")),
-    ("detection", _UINT32),
-    ("keypoint", _UINT32),
-)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,23 +59,3 @@ def label_info(header: Header, names: Sequence[str], threshold: float) -> bytes:
         message.string(name)
     message.put(4, struct.pack("<f", threshold))
     return bytes(message)
-
-
-def keypoint_cloud(header: Header, keypoints: np.ndarray) -> bytes:
-    """z is 0; it is there because point cloud tools expect it."""
-    dtype = np.dtype(
-        [(name, "<f4" if kind == _FLOAT32 else "<u4") for name, kind in _KEYPOINT_FIELDS]
-    )
-    points = np.zeros(keypoints.shape[:2], dtype)
-    points["x"], points["y"], points["score"] = np.moveaxis(keypoints, 2, 0)
-    points["detection"], points["keypoint"] = np.indices(points.shape)
-    message = Message(header)
-    message.words(1, points.size, len(_KEYPOINT_FIELDS))
-    for index, (name, kind) in enumerate(_KEYPOINT_FIELDS):
-        message.string(name)
-        message.words(4 * index)
-        message.append(kind)
-        message.words(1)
-    message.append(False)  # is_bigendian
-    message.words(dtype.itemsize, points.nbytes, points.nbytes)
-    return b"".join((message, points.tobytes(), b"\1"))  # is_dense

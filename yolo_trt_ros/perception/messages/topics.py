@@ -1,4 +1,4 @@
-"""A camera's data topics: their types, and how each of the 2D ones is written."""
+"""A camera's data topics: their types, and how each is written."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.perception.messages import detections, images
-from yolo_trt_ros.perception.processed import Processed
+from yolo_trt_ros.perception.messages import boxes_3d, clouds, detections, images
+from yolo_trt_ros.perception.processed import Located, Processed
 
 MAX_MONO8_CLASSES = 254
 MESSAGE_TYPES = {
@@ -19,9 +19,11 @@ MESSAGE_TYPES = {
     "keypoints": "sensor_msgs/msg/PointCloud2",
     "detections_3d": "vision_msgs/msg/Detection3DArray",
     "markers": "visualization_msgs/msg/MarkerArray",
+    "object_points": "sensor_msgs/msg/PointCloud2",
+    "tracks": "sensor_msgs/msg/PointCloud2",
+    "keypoints_3d": "sensor_msgs/msg/PointCloud2",
 }
 MASK_TOPICS = ("instance_mask", "class_mask")
-TOPICS_3D = ("detections_3d", "markers")
 
 
 def class_mask(result: Result, labels: np.ndarray, class_count: int) -> np.ndarray:
@@ -46,12 +48,12 @@ def _instance_mask(frame: Processed) -> bytes | None:
 def _class_mask(frame: Processed) -> bytes | None:
     if (labels := frame.result.instance_mask) is None:
         return None
-    return images.image(frame.header, class_mask(frame.result, labels, frame.class_count))
+    return images.image(frame.header, class_mask(frame.result, labels, len(frame.names)))
 
 
 def _keypoints(frame: Processed) -> bytes | None:
     points = frame.result.keypoints
-    return None if points is None else detections.keypoint_cloud(frame.header, points)
+    return None if points is None else clouds.keypoint_cloud(frame.header, points)
 
 
 # A mask is None if nobody wanted it yet when its frame was submitted.
@@ -60,4 +62,11 @@ WRITERS: dict[str, Callable[[Processed], bytes | None]] = {
     "instance_mask": _instance_mask,
     "class_mask": _class_mask,
     "keypoints": _keypoints,
+}
+WRITERS_3D: dict[str, Callable[[Located], bytes]] = {
+    "detections_3d": boxes_3d.detection_array_3d,
+    "object_points": clouds.object_points,
+    "tracks": clouds.tracks,
+    "keypoints_3d": clouds.keypoints_3d,
+    "markers": boxes_3d.marker_array,
 }

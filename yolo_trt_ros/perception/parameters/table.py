@@ -16,6 +16,7 @@ START, LIVE, RELOAD = "at start", "live", "live, reloads the model"
 MAX_CAMERAS = 32
 # With the words that ROS reads as true and false in a parameter file.
 _TRUE, _FALSE = ("true", "1", "y", "yes", "on"), ("false", "0", "n", "no", "off")
+_AUTO_OR_BOOL = ("auto", "true", "false")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Spec:
             if not self.limits[0] <= number <= self.limits[1] or (whole and number % 1):
                 raise ValueError(f"use a {'whole ' * whole}number in the range {self.constraint}")
             return int(number) if whole else number
+        if self.choices == _AUTO_OR_BOOL and text.lower() in (*_TRUE, *_FALSE):
+            return "true" if text.lower() in _TRUE else "false"
         if self.choices and text.lower() not in self.choices:
             raise ValueError(f"use one of {self.constraint}{suggestion(text, self.choices)}")
         return text.lower() if self.choices else text
@@ -95,9 +98,27 @@ CAMERA_PARAMETERS = (
         [],
         "The mono16 values that become black and white. Empty: a dim picture's own range.",
     ),
-    Spec("depth_topic", "", "An aligned depth image, 16UC1 or 32FC1. Setting it turns 3D on."),
+    Spec("depth_topic", "", "A depth image: 16UC1, 32FC1 or compressedDepth. It turns 3D on."),
+    Spec("cloud_topic", "", "A lidar's PointCloud2, in place of depth_topic. It turns 3D on."),
     Spec(
         "camera_info_topic", "", "The CameraInfo for 3D. Empty: camera_info beside the image topic."
+    ),
+    Spec(
+        "rectified",
+        "auto",
+        "Whether the image is rectified. auto: if its topic's name holds rect.",
+        choices=_AUTO_OR_BOOL,
+    ),
+    Spec(
+        "depth_camera_info_topic",
+        "",
+        "The depth sensor's own CameraInfo, for depth that is not aligned to the image.",
+    ),
+    Spec("depth_rectified", "auto", "As rectified, for such depth.", choices=_AUTO_OR_BOOL),
+    Spec(
+        "depth_is_aligned",
+        False,
+        "The depth is aligned to the image, although its frame_id is another.",
     ),
 )
 PARAMETERS = (
@@ -220,8 +241,20 @@ PARAMETERS = (
     Spec(
         "depth_tolerance",
         0.02,
-        "Seconds by which the stamps of image and depth may differ.",
+        "Seconds by which the stamps of image and depth may differ; for a cloud, 0.1 more.",
         limits=(0, 10),
+    ),
+    Spec("target_frame", "", "The frame of all 3D output, such as odom. Empty: the image's."),
+    Spec(
+        "object_sizes",
+        {},
+        "Metres that complete a class's hidden side, as a list of name=LENGTHxWIDTH[xHEIGHT].",
+    ),
+    Spec(
+        "builtin_sizes",
+        "auto",
+        "Use our sizes for COCO's classes. auto: with cloud_topic.",
+        choices=_AUTO_OR_BOOL,
     ),
     Spec("autostart", True, "Configure and activate without a lifecycle manager."),
 )

@@ -22,6 +22,9 @@ from yolo_trt_ros.perception.parameters.table import (
 from yolo_trt_ros.perception.tracking.tracker import WEAK_THRESHOLD
 
 _FOR_ALL_CAMERAS = ("transport", "mono16_range")
+_FOR_3D = ("depth_tolerance", "target_frame", "object_sizes", "builtin_sizes")
+_EITHER_SENSOR = "depth_topic` or `cloud_topic"
+_EXCLUSIVE = (("depth_topic", "cloud_topic"), ("depth_camera_info_topic", "depth_is_aligned"))
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
 
 
@@ -35,6 +38,13 @@ class CheckedParameters:
         for spec in PARAMETERS:
             self._take(spec)
         self._take_cameras(self.values["cameras"])
+        for camera in self.values["cameras"] or [""]:
+            own, prefix = of_camera(self.values, camera), f"{camera}." if camera else ""
+            for one, other in _EXCLUSIVE:
+                if own[one] and own[other]:
+                    raise InputError(
+                        f"set only one of the parameters {prefix}{one} and {prefix}{other}"
+                    )
         self.unknown = [
             f"unknown parameter '{name}'{suggestion(name, self.specs)}; it has no effect"
             for name in self._given
@@ -64,7 +74,10 @@ class CheckedParameters:
                     f"parameter cameras holds {name!r}; use plain names such as front, and set "
                     "front.topic"
                 )
-            defaults = {"topic": f"{name}/image", "transport": self.values["transport"]}
+            defaults = {
+                "topic": f"{name}/image",
+                **{key: self.values[key] for key in _FOR_ALL_CAMERAS},
+            }
             for spec in CAMERA_PARAMETERS:
                 default = defaults.get(spec.name, spec.default)
                 self._take(replace(spec, name=f"{name}.{spec.name}", default=default))
@@ -78,15 +91,32 @@ def idle_parameters(values: Mapping[str, Any]) -> Iterator[str]:
         "camera_motion": ("tracking", values["tracking"]),
         "queue_size": ("queue: all", values["queue"] == "all"),
         "calibration_topic": ("calibration", values["calibration"]),
-        "depth_tolerance": ("depth_topic", any(own["depth_topic"] for own in cameras.values())),
     }
+    has_3d = any(map(measurement_topic, cameras.values()))
+    needs.update(dict.fromkeys(_FOR_3D, (_EITHER_SENSOR, has_3d)))
+    yield from _idle(values, needs)
+    for name, own in cameras.items():
+        needs = {
+            "camera_info_topic": (_EITHER_SENSOR, measurement_topic(own)),
+            "rectified": (_EITHER_SENSOR, measurement_topic(own)),
+            "depth_camera_info_topic": ("depth_topic", own["depth_topic"]),
+            "depth_is_aligned": ("depth_topic", own["depth_topic"]),
+            "depth_rectified": ("depth_camera_info_topic", own["depth_camera_info_topic"]),
+        }
+        yield from _idle(own, needs, f"{name}." if name else "")
+
+
+def _idle(
+    values: Mapping[str, Any], needs: Mapping[str, tuple[str, Any]], prefix: str = ""
+) -> Iterator[str]:
     for name, (feature, is_on) in needs.items():
         if not is_on and values[name] != DEFAULTS[name]:
-            yield f"`{name}` has no effect without `{feature}`"
-    for name, own in cameras.items():
-        if own["camera_info_topic"] and not own["depth_topic"]:
-            prefix = f"{name}." if name else ""
-            yield f"`{prefix}camera_info_topic` has no effect without `{prefix}depth_topic`"
+            yield f"`{prefix}{name}` has no effect without `{prefix}{feature}`"
+
+
+def measurement_topic(values: Mapping[str, Any]) -> str:
+    """A camera's cloud or depth. Empty without 3D."""
+    return str(values["cloud_topic"] or values["depth_topic"])
 
 
 def of_camera(values: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -95,9 +125,16 @@ def of_camera(values: Mapping[str, Any], name: str) -> dict[str, Any]:
     return {**values, **{plain: values[full] for plain, full in own.items() if full in values}}
 
 
-def camera_info_topic(values: Mapping[str, Any], image_topic: str) -> str:
+def topics_for_3d(values: Mapping[str, Any], image_topic: str) -> dict[str, str]:
+    """Those that a camera reads, by their parameters."""
+    if not measurement_topic(values):
+        return {}
     beside = posixpath.dirname(without_suffix(image_topic, "/compressed"))
-    return values["camera_info_topic"] or posixpath.join(beside, "camera_info")
+    topics = {
+        "camera_info_topic": values["camera_info_topic"] or posixpath.join(beside, "camera_info")
+    }
+    keys = ["cloud_topic"] if values["cloud_topic"] else ["depth_topic", "depth_camera_info_topic"]
+    return {**{key: values[key] for key in keys if values[key]}, **topics}
 
 
 def selection_for(values: Mapping[str, Any], names: Sequence[str]) -> Selection:

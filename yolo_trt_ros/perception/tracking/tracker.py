@@ -57,7 +57,7 @@ class Tracker:
     def update(
         self, boxes: Any, scores: Any, class_ids: Any, stamp: float, camera_motion: Any = None
     ) -> np.ndarray:
-        """An id for each detection. One at or below the threshold has 0, unless it continues a track.
+        """An id for each detection. A weak one has 0, unless it continues a track.
 
         `boxes` are corners and `stamp` is in seconds. `camera_motion` is a 2x3 affine from the
         previous frame's pixels to this one's.

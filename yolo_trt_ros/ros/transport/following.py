@@ -7,17 +7,20 @@ from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from yolo_trt_ros.core.frame import NewMemory, plain_memory
 from yolo_trt_ros.ros.transport.qos import new_subscription, resolved
 from yolo_trt_ros.ros.transport.serialised import Subscription
 
+_LATCHED = DurabilityPolicy.TRANSIENT_LOCAL
+
 
 class FollowingSubscription:
     """Reliable while all its publishers are, else best effort. `follow` must be called often.
 
-    The callback gets serialised messages; see Subscription for `into`.
+    The callback gets serialised messages; see Subscription for `into`. With `takes_latched`
+    it also gets what transient local publishers sent before.
     """
 
     def __init__(
@@ -28,12 +31,12 @@ class FollowingSubscription:
         depth: int,
         callback: Callable[[memoryview], None],
         into: NewMemory | None = plain_memory,
+        takes_latched: bool = False,
     ) -> None:
         self._node, self._type, self._topic, self._depth = node, message_type, topic, depth
-        self._callback, self._into = callback, into
+        self._callback, self._into, self._takes_latched = callback, into, takes_latched
         self.name = resolved(node, topic)
-        self._subscription: Subscription | None = None
-        self._reliability: Any = None
+        self._subscriptions: dict[tuple[Any, Any], Subscription] = {}
         self._publishers: list[Any] = []
 
     def look(self) -> bool:
@@ -44,18 +47,30 @@ class FollowingSubscription:
         ]
         return bool(self._publishers)
 
+    def _policies(self) -> set[tuple[Any, Any]]:
+        """A reliability and a durability for each subscription that is needed."""
+        offers = [publisher.qos_profile for publisher in self._publishers]
+        latched = [o for o in offers if self._takes_latched and o.durability == _LATCHED]
+        others = [offer for offer in offers if offer not in latched]
+        groups = {_LATCHED: latched} if latched else {}
+        if others or not latched:
+            groups[DurabilityPolicy.VOLATILE] = others
+        return {(_reliability(group), durability) for durability, group in groups.items()}
+
     def follow(self, wanted: bool = True) -> None:
-        if wanted and self._subscription and self._subscription.failure:
-            raise self._subscription.failure
-        reliable = all(
-            p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in self._publishers
-        )
-        reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        if self._subscription and not (wanted and reliability == self._reliability):
-            self._subscription.close()
-            self._subscription = None
-        if wanted and self._subscription is None:
-            profile = QoSProfile(depth=self._depth, reliability=reliability)
+        for subscription in self._subscriptions.values():
+            if wanted and subscription.failure:
+                raise subscription.failure
+        needed = self._policies() if wanted else set()
+        for policies in self._subscriptions.keys() - needed:
+            self._subscriptions.pop(policies).close()
+        for reliability, durability in needed - self._subscriptions.keys():
+            profile = QoSProfile(depth=self._depth, reliability=reliability, durability=durability)
             create = partial(new_subscription, self._node, self._type, self._topic, profile)
-            self._subscription = Subscription(self._node, create, self._callback, self._into)
-            self._reliability = reliability
+            subscription = Subscription(self._node, create, self._callback, self._into)
+            self._subscriptions[reliability, durability] = subscription
+
+
+def _reliability(offers: list[Any]) -> Any:
+    is_reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+    return ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT

@@ -1,0 +1,70 @@
+"""KITTI's frames as a robot would record them, through `replay`."""
+
+import cv2
+import numpy as np
+import yaml
+
+from support.bags import read_results, serialised, write_messages
+from support.locating import xyz
+from support.sensor_messages import cloud_message, info_message, tf_message
+from support.world import OPTICAL
+
+KINDS = ("Car", "Truck", "Pedestrian", "Cyclist")
+SETTINGS = {"topic": "image_rect", "cloud_topic": "points", "target_frame": "body"}
+
+
+def _messages(folder, name, stamp):
+    lines = (
+        line.split() for line in (folder / f"calib/{name}.txt").read_text().splitlines() if line
+    )
+    calibration = {key[:-1]: np.array(values, float).reshape(3, -1) for key, *values in lines}
+    lidar, p = np.eye(4), calibration["P2"]
+    lidar[:3] = calibration["R0_rect"] @ calibration["Tr_velo_to_cam"]
+    picture = cv2.imread(str(folder / f"image_2/{name}.png"))
+    points = np.fromfile(folder / f"velodyne/{name}.bin", "<f4").reshape(-1, 4)[:, :3]
+    info = info_message(picture.shape[1::-1], tuple(p[(0, 1, 0, 1), (0, 1, 2, 2)]), offset=p[0, 3])
+    links = ("body", "camera", OPTICAL), ("camera", "lidar", lidar)
+    yield "/tf_static", "TFMessage", stamp, tf_message(0, *links)
+    yield "/camera_info", "CameraInfo", stamp, info
+    yield "/points", "PointCloud2", stamp + 0.1, cloud_message(points, stamp)
+    yield "/image_rect", "Image", stamp + 0.2, serialised(picture, stamp)
+
+
+def _iou(box, corners):
+    centre, half = (
+        np.array([box.center.position.x, box.center.position.y]),
+        np.array([box.size_x, box.size_y]) / 2,
+    )
+    shared = (
+        (np.minimum(centre + half, corners[2:]) - np.maximum(centre - half, corners[:2]))
+        .clip(0)
+        .prod()
+    )
+    return shared / (4 * half.prod() + (corners[2:] - corners[:2]).prod() - shared)
+
+
+def ground_plane_errors(data, cli, scratch, model="yolov8n-seg.onnx"):
+    """For each labelled object that is found with a box IoU of 0.5, and gets a 3D box."""
+    folder, output = data / "kitti", scratch / "out"
+    names = sorted(path.stem for path in folder.glob("calib/*.txt"))
+    write_messages(
+        scratch / "in", (m for k, n in enumerate(names) for m in _messages(folder, n, 100 + k))
+    )
+    (scratch / "p.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": SETTINGS}}))
+    flags = ("-o", output, "--params-file", scratch / "p.yaml")
+    assert cli("replay", data / "models" / model, scratch / "in", *flags)[0] == 0
+    errors = []
+    for name, flat, placed in zip(
+        names, read_results(output), read_results(output, "/yolo/detections_3d")
+    ):
+        for kind, *numbers in map(
+            str.split, (folder / f"label_2/{name}.txt").read_text().splitlines()
+        ):
+            corners, (right, _, ahead) = np.array(numbers[3:7], float), map(float, numbers[10:13])
+            overlaps = [
+                _iou(flat.detections[int(each.id)].bbox, corners) for each in placed.detections
+            ]
+            if kind in KINDS and max(overlaps, default=0) >= 0.5:
+                centre = xyz(placed.detections[np.argmax(overlaps)].bbox.center.position)
+                errors.append(np.hypot(centre[0] - ahead, centre[1] + right))
+    return errors

@@ -1,0 +1,1 @@
+"""Where the objects are in 3D: cameras, transforms, depth and lidar, boxes."""

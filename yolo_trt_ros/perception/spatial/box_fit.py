@@ -1,0 +1,88 @@
+"""Upright boxes around objects' points. Here z is up, and the sensor is at the origin."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+TURNING_POINTS, FEWEST_TO_TURN = 40, 12
+_COARSE, _FINE = np.radians(np.arange(0, 90, 7.5)), np.radians(np.arange(-3, 4, 1.5))
+# At the best angle, points must lie this much nearer to the box's sides than at an average one.
+CLEAR_FIT = 0.7
+
+
+class Boxes(NamedTuple):
+    centres: np.ndarray
+    sizes: np.ndarray
+    yaws: np.ndarray
+    is_turned: np.ndarray  # whether the points showed the yaw
+    unseen: np.ndarray  # how far each centre was moved for the side that is hidden
+
+
+def _along_and_across(x: np.ndarray, y: np.ndarray, yaws: np.ndarray) -> np.ndarray:
+    cos, sin = np.cos(yaws).astype(np.float32), np.sin(yaws).astype(np.float32)
+    return np.array([x * cos + y * sin, y * cos - x * sin])
+
+
+def _distances_to_sides(x: np.ndarray, y: np.ndarray, yaws: np.ndarray) -> np.ndarray:
+    """`x` and `y` are points x objects, and `yaws` objects x angles."""
+    turned = _along_and_across(x[..., None], y[..., None], yaws)
+    inside = np.minimum(
+        turned - turned.min(1, keepdims=True), turned.max(1, keepdims=True) - turned
+    )
+    return np.asarray(np.minimum(*inside).mean(0))
+
+
+def _fitted_yaws(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sensor sees one or two sides, so the box is turned until the points lie on its sides
+    (Zhang et al., 2017). Where no angle is clearly best, it faces the sensor."""
+    rows = np.arange(len(counts))
+    some = (np.linspace(0, 1, TURNING_POINTS)[:, None] * (counts - 1)).astype(np.intp)
+    x, y = points[0][rows, some], points[1][rows, some]
+    coarse = _distances_to_sides(x, y, np.tile(_COARSE, (len(rows), 1)))
+    near = _COARSE[coarse.argmin(1)][:, None] + _FINE
+    fine = _distances_to_sides(x, y, near)
+    is_clear = (fine.min(1) < CLEAR_FIT * coarse.mean(1)) & (counts >= FEWEST_TO_TURN)
+    return np.where(
+        is_clear, near[rows, fine.argmin(1)], np.arctan2(y.mean(0), x.mean(0))
+    ), is_clear
+
+
+def _whole_sizes(
+    seen: np.ndarray, facing: np.ndarray, usual: np.ndarray, is_turned: np.ndarray
+) -> np.ndarray:
+    """The sizes along and across that the class implies, given what is seen."""
+    length, width = usual[:, 0], usual[:, 1]
+    # A side that is clearly longer than the class's width is its length. Else we see an end.
+    shows_length = seen.max(0) > width + (length - width) / 4
+    is_along = np.where(shows_length, seen[0] >= seen[1], abs(facing[0]) >= abs(facing[1]))
+    turned = np.where(is_along, (length, width), (width, length))
+    # Without a yaw: the wider it looks, the more it is seen from the side.
+    sideways = ((seen[1] - width) / np.maximum(length - width, 1e-6)).clip(0, 1)
+    return np.where(is_turned, turned, (length + sideways * (width - length), width))
+
+
+def fit_boxes(points: np.ndarray, counts: np.ndarray, usual: np.ndarray, may_turn: bool) -> Boxes:
+    """`points` is 3 x objects x samples: each row's `counts` points, and then repeats of them.
+    `usual` is each class's length, width and height, or zeros."""
+    yaws, is_turned = np.zeros(len(counts)), np.zeros(len(counts), bool)
+    if may_turn:
+        yaws, is_turned = _fitted_yaws(points, counts)
+    flat = _along_and_across(points[0], points[1], yaws[:, None])
+    low, high, bottom, top = flat.min(2), flat.max(2), points[2].min(1), points[2].max(1)
+    middle, seen = (low + high) / 2, high - low
+    facing = middle / np.maximum(np.hypot(*middle), 1e-6)
+    sizes = np.maximum(seen, _whole_sizes(seen, facing, usual, is_turned))
+    # It grows away from the sensor; across the line of sight, to both sides alike.
+    growth = (sizes - seen) / 2 * (3 * facing).clip(-1, 1)
+    along, across = middle + growth
+    x, y = _along_and_across(along, across, -yaws)
+    if may_turn:
+        # The box's x is its longer side. Front and back look alike.
+        is_swapped = sizes[1] > sizes[0]
+        sizes = np.where(is_swapped, sizes[::-1], sizes)
+        yaws = (yaws + is_swapped * np.pi / 2 + np.pi / 2) % np.pi - np.pi / 2
+    height = np.maximum(top - bottom, usual[:, 2])
+    centres = np.column_stack([x, y, (bottom + top) / 2])
+    return Boxes(centres, np.column_stack([*sizes, height]), yaws, is_turned, np.hypot(*growth))
