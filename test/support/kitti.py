@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import yaml
+from scipy.optimize import linear_sum_assignment
 
 from support.bags import read_results, serialised, write_messages
 from support.locating import xyz
@@ -57,14 +58,12 @@ def ground_plane_errors(data, cli, scratch, model="yolov8n-seg.onnx"):
     for name, flat, placed in zip(
         names, read_results(output), read_results(output, "/yolo/detections_3d")
     ):
-        for kind, *numbers in map(
-            str.split, (folder / f"label_2/{name}.txt").read_text().splitlines()
-        ):
-            corners, (right, _, ahead) = np.array(numbers[3:7], float), map(float, numbers[10:13])
-            overlaps = [
-                _iou(flat.detections[int(each.id)].bbox, corners) for each in placed.detections
-            ]
-            if kind in KINDS and max(overlaps, default=0) >= 0.5:
-                centre = xyz(placed.detections[np.argmax(overlaps)].bbox.center.position)
-                errors.append(np.hypot(centre[0] - ahead, centre[1] + right))
+        labels = map(str.split, (folder / f"label_2/{name}.txt").read_text().splitlines())
+        truth = [np.array(numbers, float) for kind, *numbers in labels if kind in KINDS]
+        boxes = [flat.detections[int(each.id)].bbox for each in placed.detections]
+        overlaps = np.array([[_iou(box, label[3:7]) for box in boxes] for label in truth])
+        for row, column in zip(*linear_sum_assignment(overlaps, maximize=True)):
+            if overlaps[row, column] >= 0.5:
+                x, y, _ = xyz(placed.detections[column].bbox.center.position)
+                errors.append(np.hypot(x - truth[row][12], y + truth[row][10]))
     return errors

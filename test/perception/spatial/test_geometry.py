@@ -244,3 +244,15 @@ def test_keypoints_take_the_objects_depth_also_beside_it_or_in_a_hole():
     assert columns(found) == pytest.approx(np.array(expected), abs=0.005)
     assert found["keypoint"].tolist() == [0, 1, 2]
     assert found["score"] == pytest.approx([0.9, 0.8, 0.1])
+
+
+@pytest.mark.parametrize("roll", [np.eye(4), pose(yaw=90), pose(yaw=180)])
+def test_what_the_pictures_edge_cuts_off_is_completed_outwards(roll):
+    car, camera = Block((3.5, 3.2, 0.7), (4, 1.8, 1.4)), pose(z=1.1) @ OPTICAL @ roll
+    depth, labels = cast([car], camera, camera_rays((480, 480), (350, 350, 240, 240)))
+    info = info_message((480, 480), (350, 350, 240, 240))
+    robot = Locating(info, target_frame="odom", object_sizes=["crate=4x1.8"])
+    robot.tf(("odom", "camera", camera))
+    robot.depth(depth)
+    robot.image(result_of(labels, 1))
+    assert errors(robot.centres, car.centre) < 0.25

@@ -7,6 +7,5 @@ from support.kitti import ground_plane_errors
 
 def test_the_centres_are_near_the_labelled_ones(data, cli, tmp_path):
     errors = ground_plane_errors(data, cli, tmp_path)
-    print(len(errors), np.percentile(errors, (50, 90)), np.sort(errors).round(2))
     assert len(errors) >= 25
     assert np.median(errors) <= 0.4 and np.percentile(errors, 90) <= 1.2

@@ -10,6 +10,9 @@ TURNING_POINTS, FEWEST_TO_TURN = 40, 12
 _COARSE, _FINE = np.radians(np.arange(0, 90, 7.5)), np.radians(np.arange(-3, 4, 1.5))
 # At the best angle, points must lie this much nearer to the box's sides than at an average one.
 CLEAR_FIT = 0.7
+# Where the class's size is known, this share of the points may lie outside each side. Beams pass
+# through windows, and past the mask's rim.
+STRAY_SHARE = 0.03
 
 
 class Boxes(NamedTuple):
@@ -28,9 +31,8 @@ def _along_and_across(x: np.ndarray, y: np.ndarray, yaws: np.ndarray) -> np.ndar
 def _distances_to_sides(x: np.ndarray, y: np.ndarray, yaws: np.ndarray) -> np.ndarray:
     """`x` and `y` are points x objects, and `yaws` objects x angles."""
     turned = _along_and_across(x[..., None], y[..., None], yaws)
-    inside = np.minimum(
-        turned - turned.min(1, keepdims=True), turned.max(1, keepdims=True) - turned
-    )
+    ordered = np.sort(turned, 1)  # the outermost point may be a stray one
+    inside = np.minimum(abs(turned - ordered[:, 1:2]), abs(ordered[:, -2:-1] - turned))
     return np.asarray(np.minimum(*inside).mean(0))
 
 
@@ -50,12 +52,16 @@ def _fitted_yaws(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _whole_sizes(
-    seen: np.ndarray, facing: np.ndarray, usual: np.ndarray, is_turned: np.ndarray
+    seen: np.ndarray,
+    facing: np.ndarray,
+    usual: np.ndarray,
+    is_turned: np.ndarray,
+    is_cut: np.ndarray,
 ) -> np.ndarray:
     """The sizes along and across that the class implies, given what is seen."""
     length, width = usual[:, 0], usual[:, 1]
     # A side that is clearly longer than the class's width is its length. Else we see an end.
-    shows_length = seen.max(0) > width + (length - width) / 4
+    shows_length = is_cut | (seen.max(0) > width + (length - width) / 4)
     is_along = np.where(shows_length, seen[0] >= seen[1], abs(facing[0]) >= abs(facing[1]))
     turned = np.where(is_along, (length, width), (width, length))
     # Without a yaw: the wider it looks, the more it is seen from the side.
@@ -63,19 +69,36 @@ def _whole_sizes(
     return np.where(is_turned, turned, (length + sideways * (width - length), width))
 
 
-def fit_boxes(points: np.ndarray, counts: np.ndarray, usual: np.ndarray, may_turn: bool) -> Boxes:
+def _extents(flat: np.ndarray, counts: np.ndarray, is_sized: np.ndarray) -> np.ndarray:
+    """The lowest and the highest values, along and across."""
+    if not is_sized.any():
+        return np.array([flat.min(2), flat.max(2)])
+    is_real, rows = np.arange(flat.shape[2]) < counts[:, None], np.arange(len(counts))
+    ordered = np.sort(np.where(is_real, flat, np.inf))
+    strays = (is_sized * counts * STRAY_SHARE).astype(np.intp)
+    return np.array([ordered[:, rows, strays], ordered[:, rows, counts - 1 - strays]])
+
+
+def fit_boxes(
+    points: np.ndarray, counts: np.ndarray, usual: np.ndarray, outward: np.ndarray, may_turn: bool
+) -> Boxes:
     """`points` is 3 x objects x samples: each row's `counts` points, and then repeats of them.
-    `usual` is each class's length, width and height, or zeros."""
+    `usual` is each class's length, width and height, or zeros. `outward` is 2 x objects: the way
+    out of the picture for one that its edge cuts off, else zeros."""
     yaws, is_turned = np.zeros(len(counts)), np.zeros(len(counts), bool)
     if may_turn:
         yaws, is_turned = _fitted_yaws(points, counts)
     flat = _along_and_across(points[0], points[1], yaws[:, None])
-    low, high, bottom, top = flat.min(2), flat.max(2), points[2].min(1), points[2].max(1)
+    low, high = _extents(flat, counts, usual[:, 0] > 0)
+    bottom, top = points[2].min(1), points[2].max(1)
     middle, seen = (low + high) / 2, high - low
     facing = middle / np.maximum(np.hypot(*middle), 1e-6)
-    sizes = np.maximum(seen, _whole_sizes(seen, facing, usual, is_turned))
-    # It grows away from the sensor; across the line of sight, to both sides alike.
-    growth = (sizes - seen) / 2 * (3 * facing).clip(-1, 1)
+    leftward = np.array([-facing[1], facing[0]])
+    cut = (_along_and_across(outward[0], outward[1], yaws) * leftward).sum(0).round()
+    sizes = np.maximum(seen, _whole_sizes(seen, facing, usual, is_turned, cut != 0))
+    # It grows where it cannot be seen: out of the picture, or else away from the sensor.
+    hidden = np.where(abs(cut * leftward) > 1 / 3, cut * leftward, facing)
+    growth = (sizes - seen) / 2 * (3 * hidden).clip(-1, 1)
     along, across = middle + growth
     x, y = _along_and_across(along, across, -yaws)
     if may_turn:

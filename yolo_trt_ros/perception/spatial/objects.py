@@ -43,6 +43,15 @@ class View(NamedTuple):
         rotation = (self.upright @ self.to_output[:3, :3]).tolist()
         return np.array([(a * x + b * y + c) * samples.z for a, b, c in rotation], np.float32)
 
+    def edges_reached(self, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each box touches the picture's left and top; and its right and bottom."""
+        return boxes[:, :2] < EDGE_PIXELS, boxes[:, 2:] > np.subtract(self.camera.size, EDGE_PIXELS)
+
+    def outward(self, boxes: np.ndarray) -> np.ndarray:
+        """As `fit_boxes` takes it."""
+        low, high = self.edges_reached(boxes)
+        return np.asarray((self.upright @ self.to_output[:3, :2])[:2] @ (1.0 * high - low).T)
+
     def in_output(self, upright_points: np.ndarray) -> np.ndarray:
         """Of Nx3."""
         return np.asarray(np.einsum("nj,ji->ni", upright_points, self.upright) + self.position)
@@ -113,8 +122,7 @@ class Objects:
     def cut_directions(self) -> np.ndarray:
         """Objects x 2 x 3: sideways and up, each zero unless the picture's edge cuts the object
         off that way. Its centre then moves with the camera."""
-        boxes, size = self.result.boxes[self.detections], np.array(self.view.camera.size)
-        is_cut = (boxes[:, :2] < EDGE_PIXELS) | (boxes[:, 2:] > size - EDGE_PIXELS)
+        is_cut = np.logical_or(*self.view.edges_reached(self.result.boxes[self.detections]))
         x, y = self.boxes.centres.T[:2] / np.maximum(np.hypot(*self.boxes.centres.T[:2]), 1e-6)
         directions = np.zeros((len(self), 2, 3))
         directions[:, 0, 0], directions[:, 0, 1], directions[:, 1, 2] = -y, x, 1
@@ -139,5 +147,5 @@ def locate(
     )
     surface = points.reshape(3, -1).take(members, 1)
     usual = class_sizes[result.class_ids[placed]]
-    boxes = fit_boxes(surface, counts, usual, may_turn)
+    boxes = fit_boxes(surface, counts, usual, view.outward(result.boxes[placed]), may_turn)
     return Objects(result, view, placed, boxes, samples, (near, far), surface, counts)
