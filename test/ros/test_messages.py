@@ -25,11 +25,10 @@ from visualization_msgs.msg import Marker, MarkerArray
 from support.ros import boxes_of, image_message, labels_of, pixels_of
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_frame
-from yolo_trt_ros.perception.depth import Box3D
 from yolo_trt_ros.perception.messages import detections, images
 from yolo_trt_ros.perception.messages.boxes_3d import detection_array_3d, marker_array
 from yolo_trt_ros.perception.overlay import colour_of
-from yolo_trt_ros.perception.processed import Processed
+from yolo_trt_ros.perception.processed import Located, Processed
 
 TEXT = st.text(st.characters(min_codepoint=1, max_codepoint=0x2FF), max_size=12)
 
@@ -61,20 +60,35 @@ def test_strings_of_any_length_keep_the_fields_aligned(frame_id, names):
     assert found.frame_id == frame_id.encode() and (frame.bgr() == pixels).all()
 
 
+class ObjectsInARow:
+    def __init__(self, count):
+        self.detections = np.arange(count)
+        self.centres = lambda: np.outer(self.detections, (1, 0, 0)) + (1.0, 2, 3)
+        self.sizes = lambda: np.tile((0.5, 0.25, 0), (count, 1))
+        self.orientations = lambda: np.tile((0, 0, 0, 1.0), (count, 1))
+        self.covariances = lambda: np.tile(np.arange(36.0), (count, 1))
+
+    def __len__(self):
+        return len(self.detections)
+
+
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(TEXT, st.lists(st.tuples(TEXT, st.sampled_from(["", "7", "12345"])), max_size=3))
 def test_3d_boxes_and_markers_are_what_rclpy_would_make(frame_id, names):
     labels, ids = [name for name, _ in names], [identity for _, identity in names]
     result = SimpleNamespace(scores=np.full(len(ids), 0.5), class_ids=[0] * len(ids), labels=labels)
-    frame = Processed(Header(-3, 7, frame_id.encode()), result, labels, ids, 1)
-    boxes = [Box3D(k, [1.0 + k, 2.0, 3.0], [0.5, 0.25, 0.0]) for k in range(len(ids))]
+    frame = Processed(Header(-3, 7, frame_id.encode()), result, labels, ids, ["any"])
+    located = Located(frame.header, frame, ObjectsInARow(len(ids)), None)
     header = std_msgs.msg.Header(stamp=Time(sec=-3, nanosec=7), frame_id=frame_id)
     detections, markers = [], [Marker(header=header, action=Marker.DELETEALL)]
     for k, (label, identity) in enumerate(names):
         pose, best = Pose(position=Point(x=1.0 + k, y=2.0, z=3.0)), ObjectHypothesisWithPose()
         best.hypothesis.class_id, best.hypothesis.score, best.pose.pose = label, 0.5, pose
+        best.pose.covariance = np.arange(36.0)
         box = BoundingBox3D(center=pose, size=Vector3(x=0.5, y=0.25))
-        detections.append(Detection3D(header=header, results=[best], bbox=box, id=identity))
+        detections.append(
+            Detection3D(header=header, results=[best], bbox=box, id=identity or str(k))
+        )
         r, g, b = (float(np.float32(value / 255)) for value in colour_of(int(identity or 0)))
         cube = Marker(header=header, id=k, pose=pose, ns="boxes", type=Marker.CUBE)
         cube.scale, cube.color = Vector3(x=0.5, y=0.25, z=0.02), ColorRGBA(r=r, g=g, b=b, a=0.5)
@@ -82,9 +96,9 @@ def test_3d_boxes_and_markers_are_what_rclpy_would_make(frame_id, names):
         text.scale, text.color = Vector3(x=0.05, z=0.15), ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
         text.text = f"{label} {identity}".strip()
         markers += [cube, text]
-    found = deserialize_message(detection_array_3d(frame, boxes), Detection3DArray)
+    found = deserialize_message(detection_array_3d(located), Detection3DArray)
     assert found == Detection3DArray(header=header, detections=detections)
-    assert deserialize_message(marker_array(frame, boxes), MarkerArray).markers == markers
+    assert deserialize_message(marker_array(located), MarkerArray).markers == markers
 
 
 def test_a_1080p_image_goes_into_a_message_with_no_work_for_each_byte():
