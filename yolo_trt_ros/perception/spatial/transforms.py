@@ -71,7 +71,10 @@ class _Link:
         at = self._index(stamp)
         samples[at : self._index(stamp + 1)] = [sample]
         (low, high), self._last_stamp = sorted((self._last_stamp, stamp)), stamp
-        del samples[self._index(high + JUMP_BACK_NANOSECONDS) :]
+        ahead = self._index(high + JUMP_BACK_NANOSECONDS)
+        if len(samples) - ahead > 1:
+            samples[:] = [each for each in samples if each.nanoseconds in (low, high)]
+        del samples[ahead:]
         del samples[: max(self._index(low - HISTORY_NANOSECONDS), len(samples) - MAX_SAMPLES)]
 
     def _index(self, stamp: int) -> int:
