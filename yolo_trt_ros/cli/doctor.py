@@ -118,6 +118,7 @@ def _checks(has_gpu: bool) -> list[Check]:
         ("LiteRT", ".tflite models", False, partial(_library, "ai_edge_litert", "ai-edge-litert")),
         ("rclpy", "the node", False, partial(_ros_package, "rclpy")),
         ("vision_msgs", "the node", False, partial(_ros_package, "vision_msgs.msg")),
+        ("tf2_msgs", "lidar, target_frame", False, partial(_ros_package, "tf2_msgs.msg")),
         ("cv_bridge", "rare encodings", False, _cv_bridge),
         ("scipy", "tracking", False, partial(_library, "scipy")),
         ("rosbags", "replay, compare", False, partial(_library, "rosbags", "rosbags")),
