@@ -9,9 +9,12 @@ from yolo_trt_ros.perception.tracking.tracks import NOMINAL_FRAME_SECONDS
 # For an object up to a metre long. A longer one, as a car is, moves faster and is placed less well.
 POSITION_NOISE, FIRST_SPEED, SPEED_DRIFT = 0.1, 1.0, 0.3  # m, m/s, and m/s within a second
 OUTLIER_DEVIATIONS = 4
+# A centre wanders as the view changes. So an object stands until it has gone this far, and the way
+# that it has gone fades in this time; the slowest speed that shows is their ratio.
+STANDING_METRES, WAY_SECONDS = 0.15, 1.5
 MAX_TRACKS = 6000
 _STATE = np.dtype(
-    [(name, float, 3) for name in ("position", "velocity")]
+    [(name, float, 3) for name in ("position", "velocity", "way")]
     + [(name, float) for name in ("stamp", "position_variance", "covariance", "velocity_variance")]
     + [("id", int), ("was_outlier", bool), ("cut", float, (2, 3))]
 )
@@ -41,7 +44,8 @@ class Velocities:
         now[ours] = _advanced(kept[theirs], centres[ours], scales[ours], cut[ours], stamp)
         now["cut"] = cut
         self._states = np.concatenate([np.delete(kept, theirs), now])
-        return now["position"], now["velocity"]
+        is_moving = (now["way"] ** 2).sum(1) > STANDING_METRES**2 * scales
+        return now["position"], now["velocity"] * is_moving[:, None] + 0.0
 
 
 def _advanced(
@@ -69,6 +73,10 @@ def _advanced(
     counts = (seconds > 0) & ~is_outlier
     gain, velocity_gain = counts * variance / expected, counts * covariance / expected
     states["position"] = position + np.where(has_jumped, 1, gain)[:, None] * surprise
+    way = states["way"] + seconds[:, None] * states["velocity"] + gain[:, None] * surprise
+    longest = 2 * STANDING_METRES * np.sqrt(scales)  # so that one that stops soon stands
+    kept = np.exp(-seconds / WAY_SECONDS) / np.maximum(np.linalg.norm(way, axis=1) / longest, 1)
+    states["way"] = way * kept[:, None]
     states["velocity"] += velocity_gain[:, None] * surprise
     states["velocity_variance"] += (
         drift - velocity_gain * covariance + has_jumped * FIRST_SPEED**2 * scales
