@@ -146,6 +146,8 @@ class Pipeline:
         if self._motion and context.small:
             motion = self._motion.since_last(context.small, found.boxes[:strong_count])
         is_strong, stamp = np.arange(len(found)) < strong_count, context.header.nanoseconds / 1e9
-        boxes = found.boxes.astype(float)
-        ids = self._tracker.identify(boxes, found.scores, found.class_ids, is_strong, stamp, motion)
+        boxes, size = found.boxes.astype(float), (found.width, found.height)
+        ids = self._tracker.identify(
+            boxes, found.scores, found.class_ids, is_strong, stamp, motion, size
+        )
         return list(map(str, ids[:strong_count].tolist()))

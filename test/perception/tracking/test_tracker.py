@@ -61,6 +61,24 @@ def test_another_class_or_a_jump_back_in_time_is_another_object():
     ] == [[1], [1], [2], [1], [3]]
 
 
+def test_a_half_hidden_object_keeps_its_id_unless_one_of_its_height_is_there():
+    whole, upper_half = [100, 100, 140, 200], [100, 100, 140, 150]
+    for boxes, expected in (([upper_half], [1]), ([upper_half, [118, 100, 158, 200]], [2, 1])):
+        tracker = Tracker()
+        track(tracker, 1, [whole])
+        assert track(tracker, 1.1, boxes) == expected
+
+
+def test_an_object_keeps_its_id_while_a_nodding_camera_shows_only_its_rim():
+    tracker, ids, before = Tracker(), set(), 0
+    for frame, shift in enumerate([0, 60, 92, 95, 94, 40, 0, 93, 0]):
+        box = np.array([[100, max(20 - shift, 0), 160, 100 - shift]], float)
+        motion, one = np.array([(1, 0, 0), (0, 1, before - shift)]), np.ones(1, bool)
+        ids.update(tracker.identify(box, one, one, one, frame / 10, motion, (640, 480)))
+        before = shift
+    assert ids == {1}
+
+
 def test_a_weak_detection_has_an_id_only_if_it_continues_a_track():
     tracker = Tracker(0.6)
     assert tracker.update([], [], [], 0.0).tolist() == []

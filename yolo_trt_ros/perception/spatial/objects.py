@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.core.result import Result, edges_reached
 from yolo_trt_ros.perception.spatial.box_fit import Boxes, fit_boxes
 from yolo_trt_ros.perception.spatial.camera_model import CameraModel
 from yolo_trt_ros.perception.spatial.clusters import depth_ranges
@@ -18,7 +18,6 @@ _UPRIGHT_IN_OPTICAL = np.array([(0.0, 0, 1), (-1, 0, 0), (0, -1, 0)])
 # Standard deviations: metres, and shares of the distance, the size and the hidden part.
 NOISE, NOISE_OF_DISTANCE, NOISE_OF_SIZE, NOISE_OF_UNSEEN = 0.01, 0.01, 0.05, 0.4
 FITTED_ANGLE_NOISE, UNKNOWN_ANGLE_NOISE = np.radians(5), np.pi / np.sqrt(12)
-EDGE_PIXELS = 3
 
 
 class View(NamedTuple):
@@ -43,13 +42,9 @@ class View(NamedTuple):
         rotation = (self.upright @ self.to_output[:3, :3]).tolist()
         return np.array([(a * x + b * y + c) * samples.z for a, b, c in rotation], np.float32)
 
-    def edges_reached(self, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each box touches the picture's left and top; and its right and bottom."""
-        return boxes[:, :2] < EDGE_PIXELS, boxes[:, 2:] > np.subtract(self.camera.size, EDGE_PIXELS)
-
     def outward(self, boxes: np.ndarray) -> np.ndarray:
         """As `fit_boxes` takes it."""
-        low, high = self.edges_reached(boxes)
+        low, high = edges_reached(boxes, self.camera.size)
         return np.asarray((self.upright @ self.to_output[:3, :2])[:2] @ (1.0 * high - low).T)
 
     def in_output(self, upright_points: np.ndarray) -> np.ndarray:
@@ -122,7 +117,9 @@ class Objects:
     def cut_directions(self) -> np.ndarray:
         """Objects x 2 x 3: sideways and up, each zero unless the picture's edge cuts the object
         off that way. Its centre then moves with the camera."""
-        is_cut = np.logical_or(*self.view.edges_reached(self.result.boxes[self.detections]))
+        is_cut = np.logical_or(
+            *edges_reached(self.result.boxes[self.detections], self.view.camera.size)
+        )
         x, y = self.boxes.centres.T[:2] / np.maximum(np.hypot(*self.boxes.centres.T[:2]), 1e-6)
         directions = np.zeros((len(self), 2, 3))
         directions[:, 0, 0], directions[:, 0, 1], directions[:, 1, 2] = -y, x, 1

@@ -2,7 +2,7 @@
 taken out as in BoT-SORT (Aharon et al., 2022), and driven by the images' stamps.
 
 Tracks are matched to confident detections first. Those left over may then take a weak detection,
-which keeps a partly hidden object alive.
+which keeps a partly hidden object alive, and last a confident one of another height.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from yolo_trt_ros.system.extras import require
 
 WEAK_THRESHOLD = 0.1
 MIN_IOU_STRONG, MIN_IOU_WEAK, MIN_IOU_WEAK_AND_LOST = 0.2, 0.5, 0.6
-# A box that is much shorter or taller than the track's is at another distance.
+# A box that is much shorter or taller than the track's is probably at another distance.
 MIN_HEIGHT_RATIO = 0.7
 LOST_TRACK_WEIGHT = 0.9
 MAX_TRACKS = 6000
@@ -80,8 +80,10 @@ class Tracker:
         is_strong: np.ndarray,
         stamp: float,
         camera_motion: np.ndarray | None,
+        size: tuple[int, int] | None = None,
     ) -> np.ndarray:
-        """`update` for the pipeline, whose thresholds differ by class."""
+        """`update` for the pipeline, whose thresholds differ by class. With the picture's `size`,
+        an object keeps its track as the edge cuts more or less of it off."""
         # A camera that does not stamp its images counts as 30 Hz video.
         seconds, self._last_stamp = stamp - self._last_stamp or NOMINAL_FRAME_SECONDS, stamp
         is_recent = self._tracks.unseen_seconds + seconds <= self._timeout + 1e-6
@@ -90,9 +92,11 @@ class Tracker:
         tracks.predict(abs(seconds))
         if camera_motion is not None:
             tracks.follow_camera(camera_motion)
-        owners = self._owners(tracks, is_lost, boxes, scores, class_ids, is_strong)
+        expected = tracks.boxes.clip(0, size * 2) if size else tracks.boxes
+        is_same_class = tracks.class_ids[:, None] == class_ids
+        owners = self._owners(expected, is_lost, boxes, scores * is_same_class, is_strong)
         is_owned, ids = owners >= 0, np.zeros(len(boxes), int)
-        tracks.correct(owners[is_owned], boxes[is_owned])
+        tracks.correct(owners[is_owned], boxes[is_owned], size)
         ids[is_owned] = tracks.ids[owners[is_owned]]
         new = np.flatnonzero(is_strong & ~is_owned)
         ids[new] = self._next_id + np.arange(len(new))
@@ -102,27 +106,24 @@ class Tracker:
 
     def _owners(
         self,
-        tracks: Tracks,
+        expected: np.ndarray,
         is_lost: np.ndarray,
         boxes: np.ndarray,
-        scores: np.ndarray,
-        class_ids: np.ndarray,
+        weights: np.ndarray,
         is_strong: np.ndarray,
     ) -> np.ndarray:
-        """Each detection's row among the tracks, or -1."""
-        overlap = pairwise_iou(tracks.boxes, boxes)
-        ours, theirs = tracks.state[:, 3:], boxes[:, 3] - boxes[:, 1]
-        fits = np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs)
-        fits &= tracks.class_ids[:, None] == class_ids
-        gain = fits * overlap * scores * np.where(is_lost, LOST_TRACK_WEIGHT, 1)[:, None]
+        """Each detection's row among the tracks, or -1. `weights` is tracks x detections."""
+        overlap = pairwise_iou(expected, boxes)
+        ours, theirs = expected[:, 3:] - expected[:, 1:2], boxes[:, 3] - boxes[:, 1]
+        is_as_tall = np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs)
+        gain = overlap * weights * np.where(is_lost, LOST_TRACK_WEIGHT, 1)[:, None]
         least_weak = np.where(is_lost, MIN_IOU_WEAK_AND_LOST, MIN_IOU_WEAK)[:, None]
+        strong, weak = is_strong & (overlap > MIN_IOU_STRONG), ~is_strong & (overlap > least_weak)
         owners = np.full(len(boxes), -1)
-        for allowed in (
-            is_strong & (overlap > MIN_IOU_STRONG),
-            ~is_strong & (overlap > least_weak),
-        ):
+        for allowed in (strong & is_as_tall, weak & is_as_tall, strong):
             offered = gain * allowed
             rows, columns = self._assign(offered, maximize=True)
             taken = offered[rows, columns] > 0
-            owners[columns[taken]], gain[rows[taken]] = rows[taken], 0
+            rows, columns = rows[taken], columns[taken]
+            owners[columns], gain[rows], gain[:, columns] = rows, 0, 0
         return owners

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from yolo_trt_ros.core.result import edges_reached
+
 # The noise is ByteTrack's, as shares of the box's size for each frame of 30 Hz video.
 NOMINAL_FRAME_SECONDS = 1 / 30
 POSITION_NOISE, VELOCITY_NOISE = 1 / 20, 1 / 160
@@ -82,7 +84,18 @@ class Tracks:
             values[:, 2:] *= zoom
         self.state[:, :2] += affine[:, 2]
 
-    def correct(self, rows: np.ndarray, boxes: np.ndarray) -> None:
+    def correct(self, rows: np.ndarray, boxes: np.ndarray, size: tuple[int, int] | None) -> None:
+        """What the edge of a picture of `size` cuts off is taken to be as large as it was."""
+        if size is None:
+            return self._correct(rows, boxes)
+        (at_start, at_end), known = edges_reached(boxes, size), self.state[rows, 2:]
+        starts, ends = boxes[:, :2], boxes[:, 2:]
+        starts = np.where(at_start, np.minimum(starts, ends - known), starts)
+        ends = np.where(at_end, np.maximum(ends, starts + known), ends)
+        self._correct(rows, np.hstack([starts, ends]))
+        self.velocity[rows, 2:] *= ~(at_start | at_end)
+
+    def _correct(self, rows: np.ndarray, boxes: np.ndarray) -> None:
         surprise = _centres_and_sizes(boxes) - self.state[rows]
         variance = self.state_variance[rows] + (POSITION_NOISE * _scales(self.state[rows])) ** 2
         gain, velocity_gain = self.state_variance[rows] / variance, self.covariance[rows] / variance
