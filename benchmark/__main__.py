@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmark import latency, resources, through_ros, throughput
+from benchmark import latency, resources, spatial, through_ros, throughput, tracking
 from benchmark.measuring import Report
 from benchmark.workload import Workload
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
@@ -22,10 +22,14 @@ PARTS = {
     "start-up": resources.start_up,
     "cpu": resources.cpu,
     "messages": resources.messages,
+    "3d": spatial.spatial,
+    "camera-motion": tracking.camera_motion,
+    "street": tracking.street,
     "ros": through_ros.latency,
     "ros-rates": through_ros.rates,
     "peers": latency.peers,
 }
+WITHOUT_GPU = {"cpu", "messages", "3d", "camera-motion", "street"}
 
 
 def main() -> int:
@@ -38,7 +42,7 @@ def main() -> int:
     report, parts = Report(), arguments.parts or list(PARTS)
     machine = (
         "CPU"
-        if set(parts) <= {"cpu", "messages"}
+        if set(parts) <= WITHOUT_GPU
         else f"{the_gpu().name}, {version_text(import_tensorrt())}"
     )
     print(machine)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,22 +19,25 @@ MET, NOT_YET, REGRESSED = "met", "not yet", "REGRESSED"
 
 
 def interleaved_ms(
-    jobs: Mapping[str, Callable[[], object]], rounds: int = 10, calls: int = 50
+    jobs: Mapping[str, Callable[[], object]],
+    rounds: int = 10,
+    calls: int = 50,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, np.ndarray]:
     """The jobs take turns, so that a machine that drifts treats all alike."""
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
             for call in range(-3, calls):
-                started = time.perf_counter()
+                started = clock()
                 job()
                 if call >= 0:
-                    times[name].append(1000 * (time.perf_counter() - started))
+                    times[name].append(1000 * (clock() - started))
     return {name: np.array(values) for name, values in times.items()}
 
 
-def medians_ms(jobs: Mapping[str, Callable[[], object]], **counts: int) -> dict[str, float]:
-    return {name: float(np.median(v)) for name, v in interleaved_ms(jobs, **counts).items()}
+def medians_ms(jobs: Mapping[str, Callable[[], object]], **options: Any) -> dict[str, float]:
+    return {name: float(np.median(v)) for name, v in interleaved_ms(jobs, **options).items()}
 
 
 def busy_photo(data: Path, detector: Detector, detections: int = 20) -> np.ndarray:

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmark.sway import sway, swayed, video_frames
 from support.bags import read_results, write_bag
 from support.scenes import in_every_encoding
-from support.sway import sway, swayed, video_frames
 from yolo_trt_ros import Frame
 from yolo_trt_ros.perception.tracking.camera_motion import CameraMotion, small_copy
 from yolo_trt_ros.sample.scene import moving_scene

@@ -1,0 +1,62 @@
+"""Tracking under a swaying camera: the ids that it gives, and what the camera's motion costs."""
+
+from __future__ import annotations
+
+import itertools
+import time
+
+import cv2
+import numpy as np
+
+from benchmark.measuring import Report, medians_ms
+from benchmark.sway import swayed, video_frames
+from benchmark.workload import MAIN, Workload
+from yolo_trt_ros import Detector, Frame, Tracker
+from yolo_trt_ros.perception.tracking.camera_motion import CameraMotion, small_copy
+from yolo_trt_ros.perception.tracking.tracker import WEAK_THRESHOLD
+
+FRAMES, RATE, PERSON = 795, 10, 0
+
+
+def camera_motion(work: Workload, report: Report) -> None:
+    pictures, motion = video_frames(work.data / "street.avi", 10), CameraMotion()
+    boxes = np.array([(30.0 * k, 100, 30 * k + 25, 200) for k in range(20)])
+    for size in ((1280, 720), (3840, 2160)):
+        frames = itertools.cycle(
+            [Frame(swayed(cv2.resize(p, size), k / 30)) for k, p in enumerate(pictures)]
+        )
+        job = {"": lambda frames=frames: motion.since_last(small_copy(next(frames)), boxes)}
+        (ms,) = medians_ms(job, clock=time.process_time).values()
+        report.target(f"the camera's motion at {size[1]}p, CPU ms", ms, at_most=2)
+
+
+def _count_ids(frames: list[tuple], score: float, only: int | None) -> int:
+    tracker, ids = Tracker(score), set()
+    for index, (result, affine) in enumerate(frames):
+        rows = np.flatnonzero((result.class_ids == only) | (only is None))
+        found = result.boxes[rows].astype(float), result.scores[rows], result.class_ids[rows]
+        size = result.width, result.height
+        ids.update(tracker.identify(*found, found[1] > score, index / RATE, affine, size))
+    return len(ids - {0})
+
+
+def street(work: Workload, report: Report) -> None:
+    runs: dict[bool, list[tuple]] = {False: [], True: []}
+    pictures = video_frames(work.data / "street.avi", FRAMES)
+    with Detector(work.model(MAIN), score_threshold=WEAK_THRESHOLD) as detector:
+        for sways, frames in runs.items():
+            motion = CameraMotion()
+            for index, picture in enumerate(pictures):
+                frame = Frame(swayed(picture, index / RATE) if sways else picture)
+                (result,) = detector.detect([frame], masks=False)
+                objects = result.boxes[result.scores > 0.25]
+                frames.append((result, motion.since_last(small_copy(frame), objects)))
+    for score, (name, only) in itertools.product((0.25, 0.5), (("people", PERSON), ("all", None))):
+        still, swaying = (_count_ids(frames, score, only) for frames in runs.values())
+        report.add(f"ids of {name} at {score}", {"still": still, "swaying": swaying})
+        report.target(
+            f"ids of {name} at {score}, swaying over still",
+            swaying / still,
+            at_most=1.3,
+            so_far=1.5 if only == PERSON else 2.8,
+        )
