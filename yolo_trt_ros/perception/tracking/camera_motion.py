@@ -37,6 +37,8 @@ def small_copy(frame: Frame) -> SmallCopy:
 
 class CameraMotion:
     def __init__(self) -> None:
+        # On pictures this small, OpenCV's threads only spin, and double the CPU time.
+        cv2.setNumThreads(1)
         self._last: SmallCopy | None = None
         self._corners: np.ndarray | None = None
 
