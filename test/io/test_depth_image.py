@@ -24,7 +24,7 @@ INVERSE = np.nan_to_num(A / METRES + B).astype(np.uint16)
 
 def metres(message, compressed=True):
     depth = read_depth(message, compressed)
-    return depth.metres(*np.indices(depth.values.shape))
+    return depth.metres(np.arange(depth.values.size).reshape(depth.values.shape))
 
 
 def png(values):

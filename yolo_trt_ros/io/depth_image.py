@@ -25,13 +25,14 @@ class DepthImage(NamedTuple):
     unit: float
     inverse_offset: float | None = None
 
-    def metres(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """NaN where there is no measurement."""
-        values = self.values[rows, columns].astype(np.float32)
+    def metres(self, pixels: np.ndarray) -> np.ndarray:
+        """At these indices, counted row after row. NaN where there is no measurement."""
+        values = self.values.take(pixels).astype(np.float32)
         values[~((values > 0) & (values < np.inf))] = np.nan
         if self.inverse_offset is None:
             return values * np.float32(self.unit)
-        return np.float32(self.unit) / (values - np.float32(self.inverse_offset))
+        metres = np.float32(self.unit) / (values - np.float32(self.inverse_offset))
+        return np.where(metres > 0, metres, np.float32(np.nan))
 
 
 def _encoding(name: str) -> tuple[str, float]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.perception.messages.cdr import Message, header_bytes
+from yolo_trt_ros.perception.messages.cdr import Message, header_bytes, string
 from yolo_trt_ros.perception.overlay import colour_of
 from yolo_trt_ros.perception.processed import Located
 
@@ -19,6 +20,11 @@ LABEL_SCALE = (0.05, 0.0, 0.15)
 MIN_ARROW_SPEED, ARROW_WIDTHS = 0.1, (0.06, 0.06)
 _ARROW, _CUBE, _TEXT_VIEW_FACING = 0, 1, 9
 _ADD, _DELETE_ALL = 0, 3
+# A Marker's fields that stay empty, in words; an empty string is a 1 and a 0. Before its text:
+# lifetime, frame_locked, points, colors, texture_resource, texture and uv_coordinates.
+_BEFORE_TEXT = struct.pack("<15I", 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 1, 0, 0, 0)
+# After it: mesh_resource, mesh_file and mesh_use_embedded_materials.
+_AFTER_TEXT = struct.pack("<5I?", 1, 0, 1, 0, 0, False)
 
 
 def _poses(located: Located) -> np.ndarray:
@@ -33,14 +39,12 @@ def detection_array_3d(located: Located) -> bytes:
         objects.covariances().reshape(-1, 36),
     )
     numbers = np.column_stack([scores, poses, covariances, poses, objects.sizes()]).astype("<f8")
-    message, header = Message(located.header), header_bytes(located.header)
+    message, start = Message(located.header), header_bytes(located.header) + struct.pack("<I", 1)
     message.words(len(objects))
     for row, index in enumerate(objects.detections.tolist()):
-        message.put(4, header)
-        message.words(1)
-        message.string(frame.class_ids[index])
-        message.put(8, numbers[row].tobytes())
-        message.string(frame.track_ids[index] or str(index))
+        identity = frame.track_ids[index] or str(index)
+        message.put(4, start + string(frame.class_ids[index].encode()))
+        message.put(8, numbers[row].tobytes() + string(identity.encode()))
     return bytes(message)
 
 
@@ -76,6 +80,11 @@ def marker_array(located: Located) -> bytes:
     return bytes(message)
 
 
+@lru_cache(maxsize=4)
+def _marker_start(header: Header, namespace: str) -> bytes:
+    return header_bytes(header) + string(namespace.encode())
+
+
 def _marker(
     message: Message,
     header: Header,
@@ -88,20 +97,9 @@ def _marker(
     text: str = "",
     action: int = _ADD,
 ) -> None:
-    message.header(header)
-    message.string(namespace)
+    message.put(4, _marker_start(header, namespace))
     message.words(identity, shape, action)
-    message.doubles(*pose, *scale)
-    message.put(4, struct.pack("<4f", *rgba))
-    message.words(0, 0)  # lifetime
-    message.append(False)  # frame_locked
-    message.words(0, 0)  # points, colors
-    message.string("")  # texture_resource
-    message.header(Header(0, 0, b""))  # texture: its header, format and data
-    message.string("")
-    message.words(0, 0)  # ... and uv_coordinates
-    message.string(text)
-    message.string("")  # mesh_resource
-    message.string("")  # mesh_file: its name and data
-    message.words(0)
-    message.append(False)  # mesh_use_embedded_materials
+    message.put(
+        8, struct.pack("<10d4f", *pose, *scale, *rgba) + _BEFORE_TEXT + string(text.encode())
+    )
+    message.put(4, _AFTER_TEXT)

@@ -11,7 +11,7 @@ from yolo_trt_ros.perception.processed import Located
 _FLOAT32, _UINT32 = 7, 6
 
 
-def _cloud(header: Header, xyz: np.ndarray, **others: np.ndarray) -> bytes:
+def cloud(header: Header, xyz: np.ndarray, **others: np.ndarray) -> bytes:
     """Whole numbers become uint32, and the others float32."""
     columns = {**dict(zip("xyz", xyz.T)), **others}
     kinds = {name: "<f4" if values.dtype.kind == "f" else "<u4" for name, values in columns.items()}
@@ -34,7 +34,7 @@ def _keypoints(
     header: Header, xyz: np.ndarray, scores: np.ndarray, detections: np.ndarray
 ) -> bytes:
     rows, keypoints = np.indices(scores.shape).reshape(2, -1)
-    return _cloud(
+    return cloud(
         header,
         xyz.reshape(-1, 3),
         score=scores.ravel(),
@@ -63,10 +63,10 @@ def _identities(located: Located) -> dict[str, np.ndarray]:
 
 def object_points(located: Located) -> bytes:
     points, rows = located.objects.points()
-    return _cloud(located.header, points, **{k: v[rows] for k, v in _identities(located).items()})
+    return cloud(located.header, points, **{k: v[rows] for k, v in _identities(located).items()})
 
 
 def tracks(located: Located) -> bytes:
     assert located.motion
     positions, (vx, vy, vz) = located.motion[0], located.motion[1].T
-    return _cloud(located.header, positions, vx=vx, vy=vy, vz=vz, **_identities(located))
+    return cloud(located.header, positions, vx=vx, vy=vy, vz=vz, **_identities(located))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 TURNING_POINTS, FEWEST_TO_TURN = 40, 12
+_SPREAD = np.linspace(0, 1, TURNING_POINTS)
 _COARSE, _FINE = np.radians(np.arange(0, 90, 7.5)), np.radians(np.arange(-3, 4, 1.5))
 # At the best angle, points must lie this much nearer to the box's sides than at an average one.
 CLEAR_FIT = 0.7
@@ -28,27 +29,27 @@ def _along_and_across(x: np.ndarray, y: np.ndarray, yaws: np.ndarray) -> np.ndar
     return np.array([x * cos + y * sin, y * cos - x * sin])
 
 
-def _distances_to_sides(x: np.ndarray, y: np.ndarray, yaws: np.ndarray) -> np.ndarray:
-    """`x` and `y` are points x objects, and `yaws` objects x angles."""
-    turned = _along_and_across(x[..., None], y[..., None], yaws)
-    ordered = np.sort(turned, 1)  # the outermost point may be a stray one
-    inside = np.minimum(abs(turned - ordered[:, 1:2]), abs(ordered[:, -2:-1] - turned))
-    return np.asarray(np.minimum(*inside).mean(0))
+def _distances_to_sides(flat: np.ndarray, yaws: np.ndarray) -> np.ndarray:
+    """`flat` is objects x 2 x points, and `yaws` the angles to try, for all or for each."""
+    angles = np.concatenate([yaws, yaws + np.pi / 2], -1, dtype=np.float32)
+    turned = np.stack([np.cos(angles), np.sin(angles)], -1) @ flat
+    ordered = np.sort(turned)  # the outermost point may be a stray one
+    inside = np.minimum(abs(turned - ordered[..., 1:2]), abs(ordered[..., -2:-1] - turned))
+    count = yaws.shape[-1]
+    return np.asarray(np.einsum("oap->oa", np.minimum(inside[:, :count], inside[:, count:])))
 
 
 def _fitted_yaws(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A sensor sees one or two sides, so the box is turned until the points lie on its sides
     (Zhang et al., 2017). Where no angle is clearly best, it faces the sensor."""
     rows = np.arange(len(counts))
-    some = (np.linspace(0, 1, TURNING_POINTS)[:, None] * (counts - 1)).astype(np.intp)
-    x, y = points[0][rows, some], points[1][rows, some]
-    coarse = _distances_to_sides(x, y, np.tile(_COARSE, (len(rows), 1)))
+    some = (_SPREAD * (counts[:, None] - 1)).astype(np.intp) + rows[:, None] * points.shape[2]
+    flat = points[:2].reshape(2, -1).take(some, 1).transpose(1, 0, 2)
+    coarse = _distances_to_sides(flat, _COARSE)
     near = _COARSE[coarse.argmin(1)][:, None] + _FINE
-    fine = _distances_to_sides(x, y, near)
+    fine, (x, y) = _distances_to_sides(flat, near), flat.sum(2).T
     is_clear = (fine.min(1) < CLEAR_FIT * coarse.mean(1)) & (counts >= FEWEST_TO_TURN)
-    return np.where(
-        is_clear, near[rows, fine.argmin(1)], np.arctan2(y.mean(0), x.mean(0))
-    ), is_clear
+    return np.where(is_clear, near[rows, fine.argmin(1)], np.arctan2(y, x)), is_clear
 
 
 def _whole_sizes(
@@ -67,6 +68,23 @@ def _whole_sizes(
     # Without a yaw: the wider it looks, the more it is seen from the side.
     sideways = ((seen[1] - width) / np.maximum(length - width, 1e-6)).clip(0, 1)
     return np.where(is_turned, turned, (length + sideways * (width - length), width))
+
+
+def _completed(
+    middle: np.ndarray,
+    seen: np.ndarray,
+    usual: np.ndarray,
+    is_turned: np.ndarray,
+    outward: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The whole sizes, and how far they move the centre. All are along and across."""
+    facing = middle / np.maximum(np.hypot(*middle), 1e-6)
+    leftward = np.array([-facing[1], facing[0]])
+    cut = (outward * leftward).sum(0).round()
+    sizes = np.maximum(seen, _whole_sizes(seen, facing, usual, is_turned, cut != 0))
+    # It grows where it cannot be seen: out of the picture, or else away from the sensor.
+    hidden = np.where(abs(cut * leftward) > 1 / 3, cut * leftward, facing)
+    return sizes, (sizes - seen) / 2 * (3 * hidden).clip(-1, 1)
 
 
 def _extents(flat: np.ndarray, counts: np.ndarray, is_sized: np.ndarray) -> np.ndarray:
@@ -91,14 +109,11 @@ def fit_boxes(
     flat = _along_and_across(points[0], points[1], yaws[:, None])
     low, high = _extents(flat, counts, usual[:, 0] > 0)
     bottom, top = points[2].min(1), points[2].max(1)
-    middle, seen = (low + high) / 2, high - low
-    facing = middle / np.maximum(np.hypot(*middle), 1e-6)
-    leftward = np.array([-facing[1], facing[0]])
-    cut = (_along_and_across(outward[0], outward[1], yaws) * leftward).sum(0).round()
-    sizes = np.maximum(seen, _whole_sizes(seen, facing, usual, is_turned, cut != 0))
-    # It grows where it cannot be seen: out of the picture, or else away from the sensor.
-    hidden = np.where(abs(cut * leftward) > 1 / 3, cut * leftward, facing)
-    growth = (sizes - seen) / 2 * (3 * hidden).clip(-1, 1)
+    middle, sizes = (low + high) / 2, high - low
+    growth = np.zeros_like(middle)
+    if usual.any():
+        outward = _along_and_across(outward[0], outward[1], yaws)
+        sizes, growth = _completed(middle, sizes, usual, is_turned, outward)
     along, across = middle + growth
     x, y = _along_and_across(along, across, -yaws)
     if may_turn:

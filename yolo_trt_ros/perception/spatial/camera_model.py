@@ -77,6 +77,13 @@ class CameraModel:
     def _widest_square(self) -> float:
         return float(np.nan_to_num(abs(self._table)).max()) ** 2
 
+    @cached_property
+    def widest(self) -> float:
+        """No ray of the picture has a larger x, to either side."""
+        if self._is_distorted:
+            return float(np.nan_to_num(abs(self._table.real)).max())
+        return float(max(self._centre[0] + 1, self.size[0] - self._centre[0]) / self._focal[0])
+
     def _pinhole_rays(self, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (u - self._centre[0]) / self._focal[0], (v - self._centre[1]) / self._focal[1]
 

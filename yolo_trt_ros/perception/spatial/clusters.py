@@ -17,11 +17,22 @@ RIM_WEIGHT = 0.25
 NEAR_TRIM, FAR_TRIM = 0.01, 0.02
 
 
-def _weights(samples: Samples, boxes: np.ndarray) -> np.ndarray:
+def _sorted_depths(
+    samples: Samples, boxes: np.ndarray, has_masks: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row in order, its holes last and infinite; and the samples' weights."""
+    z = np.fmin(samples.z, np.float32(np.inf))
+    if has_masks:
+        z.sort()
+        return z, z < np.inf
     centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     is_middle = abs(samples.u - centres[:, :1]) < sizes[:, :1] / 4
     is_middle &= abs(samples.v - centres[:, 1:]) < sizes[:, 1:] / 4
-    return np.where(is_middle, 1, RIM_WEIGHT)
+    # Positive floats sort as their bits do, so the flag can ride along; argsort is much slower.
+    keys = z.view(np.uint32) << 1 | is_middle
+    keys.sort()
+    z = (keys >> 1).view(np.float32)
+    return z, (z < np.inf) * (RIM_WEIGHT + (1 - RIM_WEIGHT) * (keys & 1))
 
 
 def depth_ranges(
@@ -30,10 +41,9 @@ def depth_ranges(
     """Each object's nearest and furthest depth, as columns. Every row must have a sample."""
     count, length = samples.z.shape
     starts, places = np.arange(count)[:, None] * length, np.arange(length)
-    filled = np.nan_to_num(samples.z, nan=np.inf)
-    order = filled.argsort(1) + starts
-    last = np.isfinite(filled).sum(1, keepdims=True) - 1
-    z = filled.take(order.take(np.minimum(places, last) + starts))
+    z, weights = _sorted_depths(samples, boxes, has_masks)
+    last = (z < np.inf).sum(1, keepdims=True) - 1
+    z = np.minimum(z, z.take(last + starts))
     reach = (last * STRAY_SHARE).astype(np.intp) + 1
     ahead = z.take(np.minimum(places[:-1] + reach, last) + starts) - z[:, :-1]
     behind = z[:, 1:] - z.take(np.maximum(places[1:] - reach, 0) + starts)
@@ -41,13 +51,11 @@ def depth_ranges(
     gap = np.maximum(z[:, :-1] * np.maximum(GAP_OF_SIDE * side, GAP_OF_DISTANCE), GAP_METRES)
     labels = np.zeros((count, length), np.intp)
     np.cumsum(np.minimum(ahead, behind) > gap, 1, out=labels[:, 1:])
-    is_real = places <= last
-    weights = is_real if has_masks else is_real * _weights(samples, boxes).take(order)
     totals = np.bincount((labels + starts).ravel(), weights.ravel(), count * length).reshape(
         count, length
     )
     nearest = (totals >= SUBSTANTIAL_SHARE * totals.max(1, keepdims=True)).argmax(1)[:, None]
-    is_object = (labels == nearest) & is_real
+    is_object = (labels == nearest) & (places <= last)
     first, members = is_object.argmax(1)[:, None] + starts, is_object.sum(1, keepdims=True)
     near, far = ((members * share).astype(np.intp) for share in (NEAR_TRIM, FAR_TRIM))
     return z.take(first + near), z.take(first + members - 1 - far)

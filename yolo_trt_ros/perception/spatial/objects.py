@@ -49,7 +49,10 @@ class View(NamedTuple):
 
     def in_output(self, upright_points: np.ndarray) -> np.ndarray:
         """Of Nx3."""
-        return np.asarray(np.einsum("nj,ji->ni", upright_points, self.upright) + self.position)
+        if self.is_output_optical:
+            forward, left, up = upright_points.T
+            upright_points = np.array([-left, -up, forward]).T
+        return np.asarray(upright_points + self.position)
 
 
 @dataclass
@@ -95,8 +98,9 @@ class Objects:
 
     def points(self) -> tuple[np.ndarray, np.ndarray]:
         """Nx3, and each one's row."""
-        rows, places = np.nonzero(np.arange(self.surface.shape[2]) < self.counts[:, None])
-        return self.view.in_output(self.surface[:, rows, places].T), rows
+        real = np.flatnonzero(np.arange(self.surface.shape[2]) < self.counts[:, None])
+        points = self.surface.reshape(3, -1).take(real, 1).T
+        return self.view.in_output(points), np.arange(len(self)).repeat(self.counts)
 
     def keypoints(self) -> np.ndarray:
         """Objects x keypoints x 3. Each has the depth of the nearest sample on the object, or just
@@ -131,7 +135,7 @@ def locate(
 ) -> Objects:
     points = view.upright_points(samples)
     # A pixel for which the lens model has no ray counts as a hole.
-    z = np.where(np.isfinite(points[0]), samples.z, np.nan)
+    z = np.where(np.isfinite(points[0]), samples.z, np.float32(np.nan))
     placed = np.flatnonzero((z > 0).any(1))
     samples, points = Samples(samples.u[placed], samples.v[placed], z[placed]), points[:, placed]
     has_masks = result.instance_mask is not None

@@ -47,8 +47,9 @@ class Pairing:
 
     def start(self, processed: Processed) -> Waiting:
         waiting = Waiting(processed, self._arrivals)
-        for entry in self._held:
-            self._offer(waiting, *entry)
+        if self._held:
+            stamp = processed.header.nanoseconds
+            self._offer(waiting, *min(reversed(self._held), key=lambda held: abs(held[0] - stamp)))
         return waiting
 
     def _offer(self, waiting: Waiting, stamp: int, measurement: Measurement) -> None:

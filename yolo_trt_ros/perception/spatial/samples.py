@@ -16,7 +16,7 @@ from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.io.depth_image import DepthImage
 from yolo_trt_ros.perception.spatial.camera_model import CameraModel
 
-SAMPLES_A_FRAME, FEWEST_A_ROW, MOST_A_ROW = 5000, 128, 2000
+SAMPLES_A_FRAME, FEWEST_A_ROW, MOST_A_ROW = 3000, 128, 2000
 MIN_DEPTH_PIXELS, MIN_POINTS = 8, 4
 REGISTERED_POINTS = 24000
 NEAREST_METRES = 0.05
@@ -41,8 +41,13 @@ def _lattice(count: int) -> np.ndarray:
     return np.array([steps * _GOLDEN % 1, steps / count], np.float32)
 
 
-def _indices(pixels: np.ndarray, side: int, other_side: int) -> np.ndarray:
-    return ((pixels + 0.5) * (other_side / side)).astype(np.intp).clip(0, other_side - 1)
+def _pixels(u: np.ndarray, v: np.ndarray, shape: tuple[int, ...], scale: float = 1) -> np.ndarray:
+    """Indices, counted row after row, in a picture of `shape` that is `scale` times as large."""
+    rows, columns = (
+        np.minimum((values + 0.5) * scale, side - 1).astype(np.intp)
+        for values, side in zip((v, u), shape)
+    )
+    return np.asarray(rows * shape[1] + columns)
 
 
 def from_aligned_depth(result: Result, depth: DepthImage) -> Samples:
@@ -56,35 +61,41 @@ def from_aligned_depth(result: Result, depth: DepthImage) -> Samples:
     boxes = result.boxes.astype(np.float32)
     sizes, (across, down) = boxes[:, 2:] - boxes[:, :2], _lattice(_row_length(result))
     u, v = boxes[:, :1] - 0.5 + sizes[:, :1] * across, boxes[:, 1:2] - 0.5 + sizes[:, 1:] * down
-    z = depth.metres(_indices(v, result.height, height), _indices(u, result.width, width))
+    pixels = _pixels(u, v, (height, width), width / result.width)
+    z = depth.metres(pixels)
     if (labels := result.instance_mask) is not None:
-        under = labels[
-            _indices(v, result.height, result.height), _indices(u, result.width, result.width)
-        ]
+        under = labels.take(
+            pixels if labels.shape == (height, width) else _pixels(u, v, labels.shape)
+        )
         z[under != np.arange(1, len(result) + 1)[:, None]] = np.nan
     # In a small box, many samples are the same pixel.
-    pixels = np.minimum(sizes.prod(1) * (width / result.width) ** 2, z.shape[1])
-    z[(z > 0).mean(1) * pixels < MIN_DEPTH_PIXELS] = np.nan
+    distinct = np.minimum(sizes.prod(1) * (width / result.width) ** 2 / z.shape[1], 1)
+    z[(z > 0).sum(1) * distinct < MIN_DEPTH_PIXELS] = np.nan
     return Samples(u, v, z)
 
 
 @lru_cache(maxsize=32)
-def _spread_over(camera: CameraModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _spread_over(camera: CameraModel) -> tuple[np.ndarray, np.ndarray]:
     columns, rows = (_lattice(REGISTERED_POINTS) * np.c_[list(camera.size)]).astype(np.intp)
     x, y = camera.rays(columns.astype(np.float32), rows.astype(np.float32))
-    return rows, columns, np.array([x, y, np.ones_like(x)], np.float32)
+    return rows * camera.size[0] + columns, np.array([x, y, np.ones_like(x)], np.float32)
 
 
 def points_of(depth: DepthImage, camera: CameraModel) -> np.ndarray:
     """3xN, from the camera's origin."""
-    rows, columns, rays = _spread_over(camera)
-    return np.asarray(rays * depth.metres(rows, columns))
+    pixels, rays = _spread_over(camera)
+    return np.asarray(rays * depth.metres(pixels))
 
 
 def _in_view(points: np.ndarray, to_camera: np.ndarray, camera: CameraModel) -> Samples:
     # Not a matrix product, for which BLAS would wake a thread on every core.
-    x, y, z = np.einsum("ij,jn->in", to_camera[:3, :3].astype(np.float32), points)
-    shift = (to_camera[:3, 3] - camera.origin).tolist()
+    turn, shift = to_camera[:3, :3].astype(np.float32), (to_camera[:3, 3] - camera.origin).tolist()
+    if points.shape[1] > REGISTERED_POINTS:
+        # Most of a sweep lies beside or behind the camera, and need not be projected.
+        x, z = np.einsum("ij,jn->in", turn[::2], points)
+        is_ahead = abs(x) <= camera.widest * z + (camera.widest * shift[2] + abs(shift[0]))
+        points = points.take(np.flatnonzero(is_ahead), 1)
+    x, y, z = np.einsum("ij,jn->in", turn, points)
     z += shift[2]
     with np.errstate(all="ignore"):
         u, v = camera.pixels((x + shift[0]) / z, (y + shift[1]) / z)
@@ -97,30 +108,50 @@ def _in_view(points: np.ndarray, to_camera: np.ndarray, camera: CameraModel) -> 
     return Samples(u.take(seen), v.take(seen), z.take(seen))
 
 
+def _under_masks(seen: Samples, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points' indices, one detection's after the other's; and how many each has."""
+    under = labels.take(_pixels(seen.u, seen.v, labels.shape))
+    order = under.argsort(kind="stable")
+    ends = under.take(order).searchsorted(np.arange(count + 1, dtype=under.dtype), "right")
+    return order[ends[0] : ends[-1]], np.diff(ends)
+
+
+def _under_boxes(seen: Samples, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `_under_masks`. Sorted by their rows, only the points between two of those are tried."""
+    rows = (seen.v + 0.5).astype(np.int16)
+    order, edges = rows.argsort(kind="stable"), boxes.round().astype(np.int16)
+    columns = (seen.u + 0.5).astype(np.int16).take(order)
+    bands = rows.take(order).searchsorted(edges[:, 1::2]).tolist()
+    groups = [
+        order[first:last][(columns[first:last] >= left) & (columns[first:last] < right)]
+        for (first, last), (left, right) in zip(bands, edges[:, ::2].tolist())
+    ]
+    return np.concatenate([order[:0], *groups]), np.array(list(map(len, groups)), np.intp)
+
+
+@lru_cache(maxsize=64)
+def _shares(count: int) -> np.ndarray:
+    """Uneven steps through a group, since even ones may keep time with a lidar's rings."""
+    return np.sort(_lattice(count)[0]).astype(float)
+
+
 def from_points(
     result: Result, points: np.ndarray, to_camera: np.ndarray, camera: CameraModel
 ) -> Samples:
     """`points` is 3xN, and `to_camera` takes them to the image's frame."""
-    u, v, z = seen = _in_view(points, to_camera, camera)
-    columns, rows = (u + 0.5).astype(np.int16), (v + 0.5).astype(np.int16)
-    if (labels := result.instance_mask) is not None:
-        under = labels[rows.clip(0, result.height - 1), columns.clip(0, result.width - 1)]
-        groups = [np.flatnonzero(under == label) for label in range(1, len(result) + 1)]
-    else:
-        groups = [
-            np.flatnonzero((columns >= left) & (columns < right) & (rows >= top) & (rows < bottom))
-            for left, top, right, bottom in result.boxes.round().astype(int).tolist()
-        ]
-    length = min(_row_length(result), max([MIN_POINTS, *map(len, groups)]))
-    chosen = np.full((len(result), length), len(z))
-    for row, group in enumerate(groups):
-        if len(group) > length:
-            chosen[row] = group[np.sort((_lattice(length)[0] * len(group)).astype(np.intp))]
-        elif len(group) >= MIN_POINTS:
-            chosen[row, : len(group)] = group
-    return Samples(
-        *(
-            np.append(values, np.float32(np.nan if values is z else 0)).take(chosen)
-            for values in seen
-        )
+    seen, labels = _in_view(points, to_camera, camera), result.instance_mask
+    members, counts = (
+        _under_boxes(seen, result.boxes)
+        if labels is None
+        else _under_masks(seen, labels, len(result))
     )
+    length, counts = min(_row_length(result), counts.max(initial=MIN_POINTS)), counts[:, None]
+    if not len(members):
+        return Samples(*np.full((3, len(result), length), np.nan, np.float32))
+    places = np.where(
+        counts > length, (_shares(length) * counts).astype(np.intp), np.arange(length)
+    )
+    chosen = members.take(places + counts.cumsum(0) - counts, mode="clip")
+    u, v, z = (values.take(chosen) for values in seen)
+    z[(places >= counts) | (counts < MIN_POINTS)] = np.nan
+    return Samples(u, v, z)
