@@ -9,6 +9,7 @@ from support.reference import box_iou
 from support.scenes import as_bbox
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.core.frame import brightened
+from yolo_trt_ros.perception.parameters.values import CheckedParameters, of_camera
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -64,3 +65,9 @@ def test_each_camera_has_its_own_range(cli, tmp_path):
 def test_a_bad_range_is_refused(given):
     with pytest.raises(ValueError, match="such as 0,4095"):
         Detector(SAMPLE_MODEL, mono16_range=given)
+
+
+def test_cameras_share_the_nodes_range_unless_they_have_their_own():
+    given = {"cameras": ["a", "b"], "mono16_range": [1, 9], "b.mono16_range": [2, 8]}
+    values = CheckedParameters(given).values
+    assert [of_camera(values, name)["mono16_range"] for name in "ab"] == [["1", "9"], ["2", "8"]]

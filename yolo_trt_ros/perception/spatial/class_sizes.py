@@ -28,10 +28,11 @@ BUILT_IN = {
 }  # fmt: skip
 
 
-def _parsed(name: str, text: object) -> tuple[float, ...]:
+def _parsed(name: str, text: Any) -> tuple[float, ...]:
     try:
-        sides = [float(word) for word in re.split(r"[xX*\u00d7]|,\s", str(text).strip("[] "))]
-    except ValueError:
+        words = re.split(r"[xX*\u00d7]", text) if isinstance(text, str) else text
+        sides = list(map(float, words))
+    except (ValueError, TypeError):
         sides = []
     if len(sides) not in (2, 3) or not all(0 <= side < math.inf for side in sides):
         raise InputError(
