@@ -3,14 +3,12 @@
 import pytest
 import rclpy
 import sensor_msgs.msg
-from rclpy.serialization import deserialize_message
-from rosbags.rosbag2 import Reader
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from support.bags import rgbd_messages, write_messages
-from support.ros import image_message, seconds
+from support.ros import image_message, replayed, seconds
 from yolo_trt_ros.perception.parameters.file import read_parameter_file
 from yolo_trt_ros.perception.parameters.values import CheckedParameters
 from yolo_trt_ros.ros.parameters import given_parameters
@@ -25,15 +23,6 @@ TYPES = {
     "markers": MarkerArray,
 }
 STAMPED = [name for name in TYPES if name != "markers"]
-
-
-def replayed(bag, topic, message_type):
-    with Reader(bag) as reader:
-        connections = [c for c in reader.connections if c.topic == topic]
-        assert connections, topic
-        return [
-            deserialize_message(bytes(d), message_type) for *_, d in reader.messages(connections)
-        ]
 
 
 @pytest.mark.parametrize("distribution", ["", "rolling"], ids=["our rcl calls", "plain rclpy"])

@@ -16,9 +16,11 @@ from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
+from support.bags import rosbags
 from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
@@ -56,6 +58,15 @@ def boxes_of(array_message):
     centres = np.array([(b.center.position.x, b.center.position.y) for b in boxes]).reshape(-1, 2)
     halves = np.array([(b.size_x, b.size_y) for b in boxes]).reshape(-1, 2) / 2
     return np.hstack([centres - halves, centres + halves])
+
+
+def replayed(bag, topic, message_type):
+    with rosbags("rosbag2").Reader(bag) as reader:
+        connections = [c for c in reader.connections if c.topic == topic]
+        assert connections, topic
+        return [
+            deserialize_message(bytes(d), message_type) for *_, d in reader.messages(connections)
+        ]
 
 
 class Robot:
