@@ -29,6 +29,7 @@ setup(
         (f"share/{PACKAGE}/launch", glob("launch/*.yaml")),
         (f"share/{PACKAGE}/config", glob("config/*.*")),
         (f"share/{PACKAGE}/config/models", glob("config/models/*.yaml")),
+        (f"share/{PACKAGE}/config/nav2", glob("config/nav2/*.yaml")),
     ],
     install_requires=NEEDS["REQUIRED"],
     extras_require=NEEDS["EXTRAS"],

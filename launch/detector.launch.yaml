@@ -12,7 +12,10 @@ launch:
   - arg: {name: classes, default: "", description: "Such as [person, car] or [0, 2]."}
   - arg: {name: tracking, default: "", description: "true or false."}
   - arg: {name: queue, default: "", description: "latest or all."}
-  - arg: {name: depth, default: "", description: "An aligned depth topic, for 3D."}
+  - arg: {name: depth, default: "", description: "A depth image topic, for 3D."}
+  - arg: {name: depth_camera_info, default: "", description: "The depth's own CameraInfo, if it is not aligned."}
+  - arg: {name: cloud, default: "", description: "A lidar's PointCloud2 topic, for 3D."}
+  - arg: {name: target_frame, default: "", description: "The frame of all 3D output, such as odom."}
   - arg: {name: camera_info, default: "", description: "The CameraInfo topic, for 3D."}
   - arg: {name: build_only, default: "", description: "true builds the engine and exits."}
   - arg: {name: use_sim_time, default: "", description: "true or false."}
@@ -54,6 +57,9 @@ launch:
             - {name: tracking, value: "$(var tracking)", type: str}
             - {name: queue, value: "$(var queue)", type: str}
             - {name: depth_topic, value: "$(var depth)", type: str}
+            - {name: depth_camera_info_topic, value: "$(var depth_camera_info)", type: str}
+            - {name: cloud_topic, value: "$(var cloud)", type: str}
+            - {name: target_frame, value: "$(var target_frame)", type: str}
             - {name: camera_info_topic, value: "$(var camera_info)", type: str}
             - {name: build_only, value: "$(var build_only)", type: str}
             - {name: use_sim_time, value: "$(var use_sim_time)", type: str}
@@ -74,3 +80,7 @@ launch:
             remap:
               - {from: /yolo/overlay, to: $(var shown)/overlay}
               - {from: /yolo/markers, to: $(var shown)/markers}
+              - {from: /yolo/object_points, to: $(var shown)/object_points}
+              - {from: /yolo/tracks, to: $(var shown)/tracks}
+              - {from: /yolo/keypoints_3d, to: $(var shown)/keypoints_3d}
+              - {from: /points, to: "$(eval \"'$(var cloud)' or '/points'\")"}

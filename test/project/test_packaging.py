@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
 from yolo_trt_ros.models.description import read_description
+from yolo_trt_ros.perception.messages.topics import WRITERS_3D
 from yolo_trt_ros.perception.parameters.table import PARAMETERS
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.extras import how_to_install
@@ -83,6 +84,14 @@ def test_parameter_files_use_the_wildcard_and_no_empty_list(path):
 )
 def test_the_ready_descriptions_are_valid(path):
     assert read_description(path).said()
+
+
+def test_rviz_shows_every_3d_topic_also_of_another_node_or_camera():
+    displays = yaml.safe_load((ROOT / "config/yolo.rviz").read_text())["Visualization Manager"]
+    shown = {each["Topic"]["Value"] for each in displays["Displays"] if "Topic" in each}
+    group = yaml.safe_load((ROOT / "launch/detector.launch.yaml").read_text())["launch"][-1]
+    assert {remap["from"] for remap in group["group"]["children"][-1]["node"]["remap"]} == shown
+    assert {f"/yolo/{name}" for name in WRITERS_3D} - shown == {"/yolo/detections_3d"}
 
 
 def test_the_advice_for_a_missing_library_names_an_extra_that_the_installer_knows():

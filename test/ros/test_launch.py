@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sensor_msgs.msg import PointCloud2
 
 from support.bags import write_bag
 from support.ros import image_message, labels_of
@@ -133,6 +134,13 @@ def test_several_cameras(robot, installed):
 def test_rgbd(robot, installed):
     launch(robot, installed, "rgbd", image="rgb/image", depth="depth")
     assert all(robot.camera(topic).get_subscription_count() for topic in ("rgb/image", "depth"))
+
+
+@needs_launch
+def test_lidar(robot, installed):
+    launch(robot, installed, "lidar", image="rgb/image", cloud="points", target_frame="map")
+    assert robot.camera("points", message_type=PointCloud2).get_subscription_count()
+    assert [robot.get(name) for name in ("target_frame", "tracking")] == ["map", True]
 
 
 @needs_launch
