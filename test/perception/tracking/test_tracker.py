@@ -124,5 +124,4 @@ def test_a_bad_argument_is_named_and_costs_no_track(name, value):
 def test_mot17_by_trackeval(data, tmp_path):
     pytest.importorskip("trackeval")
     _, idf1, switches = mot17.scores(data, tmp_path)["all"]
-    # BoT-SORT has 88.9 and 57, and gives no id to a new object until it is sure of it.
-    assert idf1 >= 88.9 and switches <= 65
+    assert idf1 >= 88.9 and switches <= 57  # BoT-SORT's

@@ -2,7 +2,8 @@
 taken out as in BoT-SORT (Aharon et al., 2022), and driven by the images' stamps.
 
 Tracks are matched to confident detections first. Those left over may then take a weak detection,
-which keeps a partly hidden object alive, and last a confident one of another height.
+which keeps a partly hidden object alive, and last a confident one of another height. Among rivals,
+equal top and bottom edges and a like score count too, as in Hybrid-SORT (Yang et al., 2024).
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ WEAK_THRESHOLD = 0.1
 MIN_IOU_STRONG, MIN_IOU_WEAK, MIN_IOU_WEAK_AND_LOST = 0.2, 0.5, 0.6
 # A box that is much shorter or taller than the track's is probably at another distance.
 MIN_HEIGHT_RATIO = 0.7
-LOST_TRACK_WEIGHT = 0.9
+LOST_TRACK_WEIGHT, SCORE_CHANGE_COST = 0.9, 0.5
 MAX_TRACKS = 6000
 
 
@@ -93,15 +94,18 @@ class Tracker:
         if camera_motion is not None:
             tracks.follow_camera(camera_motion)
         expected = tracks.boxes.clip(0, size * 2) if size else tracks.boxes
-        is_same_class = tracks.class_ids[:, None] == class_ids
-        owners = self._owners(expected, is_lost, boxes, scores * is_same_class, is_strong)
+        weights = scores * np.exp(-SCORE_CHANGE_COST * abs(tracks.scores[:, None] - scores))
+        weights *= tracks.class_ids[:, None] == class_ids
+        owners = self._owners(expected, is_lost, boxes, weights, is_strong)
         is_owned, ids = owners >= 0, np.zeros(len(boxes), int)
         tracks.correct(owners[is_owned], boxes[is_owned], size)
+        tracks.scores[owners[is_owned]] = scores[is_owned]
         ids[is_owned] = tracks.ids[owners[is_owned]]
         new = np.flatnonzero(is_strong & ~is_owned)
         ids[new] = self._next_id + np.arange(len(new))
         self._next_id += len(new)
-        self._tracks = tracks.joined(Tracks.started(ids[new], boxes[new], class_ids[new]))
+        started = Tracks.started(ids[new], boxes[new], class_ids[new], scores[new])
+        self._tracks = tracks.joined(started)
         return ids
 
     def _owners(
@@ -116,7 +120,11 @@ class Tracker:
         overlap = pairwise_iou(expected, boxes)
         ours, theirs = expected[:, 3:] - expected[:, 1:2], boxes[:, 3] - boxes[:, 1]
         is_as_tall = np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs)
-        gain = overlap * weights * np.where(is_lost, LOST_TRACK_WEIGHT, 1)[:, None]
+        shared = np.minimum(expected[:, 3:], boxes[:, 3]) - np.maximum(
+            expected[:, 1:2], boxes[:, 1]
+        )
+        gain = overlap * weights * shared / np.maximum(ours + theirs - shared, 1e-9)
+        gain[is_lost] *= LOST_TRACK_WEIGHT
         least_weak = np.where(is_lost, MIN_IOU_WEAK_AND_LOST, MIN_IOU_WEAK)[:, None]
         strong, weak = is_strong & (overlap > MIN_IOU_STRONG), ~is_strong & (overlap > least_weak)
         owners = np.full(len(boxes), -1)

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from yolo_trt_ros.core.result import edges_reached
+from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 
 # The noise is ByteTrack's, as shares of the box's size for each frame of 30 Hz video.
 NOMINAL_FRAME_SECONDS = 1 / 30
 POSITION_NOISE, VELOCITY_NOISE = 1 / 20, 1 / 160
 # What is unseen may have stopped or turned, so its speed fades in about this time.
 COASTING_SECONDS = 1.0
+# A box that overlaps a neighbour's may be drawn round parts of both. Its noise grows by this much
+# of their IoU.
+CROWDING_NOISE = 5
 
 
 def _centres_and_sizes(boxes: np.ndarray) -> np.ndarray:
@@ -29,6 +33,7 @@ class Tracks:
 
     ids: np.ndarray
     class_ids: np.ndarray
+    scores: np.ndarray  # the last ones
     unseen_seconds: np.ndarray
     state: np.ndarray
     velocity: np.ndarray
@@ -37,11 +42,14 @@ class Tracks:
     covariance: np.ndarray
 
     @classmethod
-    def started(cls, ids: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray) -> Tracks:
+    def started(
+        cls, ids: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, scores: np.ndarray
+    ) -> Tracks:
         state = _centres_and_sizes(boxes)
         return cls(
             ids,
             class_ids,
+            scores,
             unseen_seconds=np.zeros(len(ids)),
             state=state,
             velocity=np.zeros_like(state),
@@ -52,7 +60,7 @@ class Tracks:
 
     @classmethod
     def none(cls) -> Tracks:
-        return cls.started(np.zeros(0, int), np.zeros((0, 4)), np.zeros(0, int))
+        return cls.started(np.zeros(0, int), np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
 
     def only(self, rows: np.ndarray) -> Tracks:
         return Tracks(*(values[rows] for values in vars(self).values()))
@@ -97,7 +105,10 @@ class Tracks:
 
     def _correct(self, rows: np.ndarray, boxes: np.ndarray) -> None:
         surprise = _centres_and_sizes(boxes) - self.state[rows]
-        variance = self.state_variance[rows] + (POSITION_NOISE * _scales(self.state[rows])) ** 2
+        overlaps = pairwise_iou(boxes, boxes) * (self.class_ids[rows, None] == self.class_ids[rows])
+        np.fill_diagonal(overlaps, 0)
+        noise = POSITION_NOISE * (1 + CROWDING_NOISE * overlaps.max(1, keepdims=True, initial=0))
+        variance = self.state_variance[rows] + (noise * _scales(self.state[rows])) ** 2
         gain, velocity_gain = self.state_variance[rows] / variance, self.covariance[rows] / variance
         self.state[rows] += gain * surprise
         self.velocity[rows] += velocity_gain * surprise
