@@ -58,5 +58,5 @@ def street(work: Workload, report: Report) -> None:
             f"ids of {name} at {score}, swaying over still",
             swaying / still,
             at_most=1.3,
-            so_far=1.5 if only == PERSON else 2.8,
+            so_far=1.6 if only == PERSON else 2,
         )

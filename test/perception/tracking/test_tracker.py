@@ -61,6 +61,12 @@ def test_another_class_or_a_jump_back_in_time_is_another_object():
     ] == [[1], [1], [2], [1], [3]]
 
 
+def test_an_object_that_passes_for_another_class_for_long_gets_its_id_back():
+    tracker = Tracker()
+    ids = [track(tracker, k / 10, [square(5 * k)], class_id=k % 30 > 2)[0] for k in range(63)]
+    assert ids == [1 if k % 30 <= 2 else 2 for k in range(63)]
+
+
 def test_a_half_hidden_object_keeps_its_id_unless_one_of_its_height_is_there():
     whole, upper_half = [100, 100, 140, 200], [100, 100, 140, 150]
     for boxes, expected in (([upper_half], [1]), ([upper_half, [118, 100, 158, 200]], [2, 1])):

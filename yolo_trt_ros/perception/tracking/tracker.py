@@ -23,6 +23,7 @@ WEAK_THRESHOLD = 0.1
 MIN_IOU_STRONG, MIN_IOU_WEAK, MIN_IOU_WEAK_AND_LOST = 0.2, 0.5, 0.6
 # A box that is much shorter or taller than the track's is probably at another distance.
 MIN_HEIGHT_RATIO = 0.7
+MIN_IOU_OTHER_CLASS = 0.6
 LOST_TRACK_WEIGHT, SCORE_CHANGE_COST = 0.9, 0.5
 MAX_TRACKS = 6000
 
@@ -95,12 +96,16 @@ class Tracker:
             tracks.follow_camera(camera_motion)
         expected = tracks.boxes.clip(0, size * 2) if size else tracks.boxes
         weights = scores * np.exp(-SCORE_CHANGE_COST * abs(tracks.scores[:, None] - scores))
-        weights *= tracks.class_ids[:, None] == class_ids
-        owners = self._owners(expected, is_lost, boxes, weights, is_strong)
+        overlap, is_alike = pairwise_iou(expected, boxes), tracks.class_ids[:, None] == class_ids
+        owners = self._owners(expected, is_lost, boxes, overlap, weights * is_alike, is_strong)
         is_owned, ids = owners >= 0, np.zeros(len(boxes), int)
         tracks.correct(owners[is_owned], boxes[is_owned], size)
         tracks.scores[owners[is_owned]] = scores[is_owned]
         ids[is_owned] = tracks.ids[owners[is_owned]]
+        # A van that is a car in one frame and a truck in the next was seen in both.
+        overlap[is_alike | (tracks.unseen_seconds == 0)[:, None]] = 0
+        if len(renamed := np.flatnonzero((overlap > MIN_IOU_OTHER_CLASS).any(1))):
+            tracks.correct(renamed, boxes[overlap[renamed].argmax(1)], size)
         new = np.flatnonzero(is_strong & ~is_owned)
         ids[new] = self._next_id + np.arange(len(new))
         self._next_id += len(new)
@@ -113,11 +118,11 @@ class Tracker:
         expected: np.ndarray,
         is_lost: np.ndarray,
         boxes: np.ndarray,
+        overlap: np.ndarray,
         weights: np.ndarray,
         is_strong: np.ndarray,
     ) -> np.ndarray:
-        """Each detection's row among the tracks, or -1. `weights` is tracks x detections."""
-        overlap = pairwise_iou(expected, boxes)
+        """Each detection's row among the tracks, or -1. The tables are tracks x detections."""
         ours, theirs = expected[:, 3:] - expected[:, 1:2], boxes[:, 3] - boxes[:, 1]
         is_as_tall = np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs)
         shared = np.minimum(expected[:, 3:], boxes[:, 3]) - np.maximum(
