@@ -1,7 +1,7 @@
 """Puts a real rclpy into this virtual environment, for machines without ROS 2.
 
 The wheels are a third party's build of Jazzy: good for tests and the demo, not for robots.
-vision_msgs and tf2_msgs have no wheels, so they are compiled from field lists. That needs a C++
+Some message packages have no wheels, so they are compiled from field lists. That needs a C++
 compiler.
 """
 
@@ -20,6 +20,10 @@ VISION_MSGS = Path(__file__).parents[1] / "yolo_trt_ros/io/bags/vision_msgs"
 FIELD_LISTS = {
     "vision_msgs": {path.name: path.read_text() for path in VISION_MSGS.glob("*.msg")},
     "tf2_msgs": {"TFMessage.msg": "geometry_msgs/TransformStamped[] transforms\n"},
+    "foxglove_msgs": {
+        "CompressedVideo.msg": "builtin_interfaces/Time timestamp\nstring frame_id\n"
+        "uint8[] data\nstring format\n"
+    },
 }
 PREFIX = Path(sys.prefix)
 JAZZY_PACKAGES = (

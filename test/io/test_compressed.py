@@ -80,9 +80,9 @@ def test_what_the_publisher_has_demosaiced_is_left_as_it_is(stored):
 @pytest.mark.parametrize(
     ("format_text", "advice"),
     [
-        ("h264", "video must be decoded first"),
-        ("H.265", "video must be decoded first"),
-        ("hevc;yuv420p;bgr8", "video must be decoded first"),
+        ("av1", "must be decoded first"),
+        ("VP9", "must be decoded first"),
+        ("theora", "must be decoded first"),
         ("16UC1; compressedDepth png", "depth is no camera picture"),
         ("32FC1; compressedDepth", "depth is no camera picture"),
     ],

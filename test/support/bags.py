@@ -99,13 +99,14 @@ def rgbd_messages(scenes, image="/rgb/image", depth="/depth", depth_lag=0.004, s
 
 
 def write_messages(path, messages, storage="sqlite3"):
-    """Each is a topic, a type of sensor_msgs or TFMessage, seconds and the serialised message."""
+    """Each is a topic, a type without its package, seconds and the serialised message."""
     rosbag2 = rosbags("rosbag2")
     plugin, connections = rosbag2.StoragePlugin[storage.upper()], {}
     with rosbag2.Writer(path, version=8, storage_plugin=plugin) as writer:
         for topic, kind, seconds, data in messages:
             if topic not in connections:
-                name = f"{'tf2' if kind == 'TFMessage' else 'sensor'}_msgs/msg/{kind}"
+                package = {"TFMessage": "tf2", "CompressedVideo": "foxglove"}.get(kind, "sensor")
+                name = f"{package}_msgs/msg/{kind}"
                 connections[topic] = writer.add_connection(topic, name, typestore=store())
             writer.write(connections[topic], round(seconds * 1e9), data)
     return path

@@ -120,6 +120,7 @@ def _checks(has_gpu: bool) -> list[Check]:
         ("vision_msgs", "the node", False, partial(_ros_package, "vision_msgs.msg")),
         ("tf2_msgs", "lidar, target_frame", False, partial(_ros_package, "tf2_msgs.msg")),
         ("cv_bridge", "rare encodings", False, _cv_bridge),
+        ("PyAV", "H.264 and H.265 topics", False, partial(_library, "av")),
         ("scipy", "tracking", False, partial(_library, "scipy")),
         ("rosbags", "replay, compare", False, partial(_library, "rosbags", "rosbags")),
         (

@@ -14,7 +14,7 @@ from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, MAX_PIXELS, Frame, check_size
 from yolo_trt_ros.io.jpeg import decode_jpeg
 
-_VIDEO = re.compile(r"h\.?26[45]|hevc|avc|av1|vp[89]|theora|mpeg|nvenc|x26[45]", re.IGNORECASE)
+_VIDEO = re.compile(r"av1|vp[89]|theora|mpeg|nvenc", re.IGNORECASE)
 _JPEG_END = b"\xff\xd9"
 _EXIF_ORIENTATION = 0x0112
 
@@ -79,8 +79,8 @@ def _refuse_other_formats(format_text: str) -> None:
         )
     if _VIDEO.search(format_text):
         raise FrameError(
-            f"the format is {format_text[:60]!r}: video must be decoded first, as by "
-            "image_transport's republish",
+            f"the format is {format_text[:60]!r}: video other than H.264 and H.265 must be decoded "
+            "first, as by image_transport's republish",
             "video format",
         )
 

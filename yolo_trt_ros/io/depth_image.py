@@ -9,9 +9,8 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import check_size, strided_rows
-from yolo_trt_ros.io.cdr_reader import CdrReader
 from yolo_trt_ros.io.compressed import decode_file
-from yolo_trt_ros.io.image_message import read_image
+from yolo_trt_ros.io.image_message import read_compressed, read_image
 
 _ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 # The kind of compression, and a and b of: metres = a / (stored value - b).
@@ -81,9 +80,7 @@ def _rvl(data: memoryview) -> np.ndarray:
 
 
 def _compressed(message: bytes | memoryview) -> DepthImage:
-    reader = CdrReader(message)
-    reader.header()
-    format_text, data = reader.string().decode(errors="replace"), reader.sequence()
+    _, format_text, data = read_compressed(message)
     encoding, _, codec = format_text.partition(";")
     has_header = "compressedDepth" in codec and data[1:4] != b"PNG"
     if has_header and len(data) < _COMPRESSION_HEADER.size + 8:

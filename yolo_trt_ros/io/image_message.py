@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import struct
+from typing import Callable, NamedTuple, Tuple
 
 import numpy as np
 
+from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.cdr_reader import CdrReader
@@ -13,7 +15,9 @@ from yolo_trt_ros.io.compressed import decode_message
 from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-IMAGE_TYPES = frozenset((IMAGE, COMPRESSED_IMAGE))
+COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
+IMAGE_TYPES = frozenset((IMAGE, COMPRESSED_IMAGE, COMPRESSED_VIDEO))
+ReadFrame = Callable[[], Tuple[Header, Frame]]
 
 
 class RawImage(NamedTuple):
@@ -37,11 +41,30 @@ def read_image(message: bytes | memoryview) -> tuple[Header, RawImage]:
     return header, RawImage(height, width, encoding, is_bigendian, step, reader.sequence())
 
 
+def read_compressed(message: bytes | memoryview) -> tuple[Header, str, memoryview]:
+    """A CompressedImage's header, format and data."""
+    reader = CdrReader(message)
+    return reader.header(), reader.string().decode(errors="replace"), reader.sequence()
+
+
+def as_compressed_image(video: bytes | memoryview) -> bytes:
+    """A CompressedVideo has the same fields in another order. A malformed one becomes empty, to
+    be counted as a bad frame."""
+    try:
+        reader = CdrReader(video)
+        header, data, format_text = reader.header(), reader.sequence(), reader.string()
+    except FrameError:
+        return b""
+    start = struct.pack("<4siI", b"\0\1", header.sec, header.nanosec)
+    for text in (header.frame_id, format_text):
+        start += struct.pack("<I", len(text) + 1) + text + bytes(4 - len(text) % 4)
+    return b"".join((start, struct.pack("<I", len(data)), data))
+
+
 def read_frame(message: bytes | memoryview, compressed: bool = False) -> tuple[Header, Frame]:
     if compressed:
-        reader = CdrReader(message)
-        header, format_text = reader.header(), reader.string().decode(errors="replace")
-        return header, decode_message(format_text, bytes(reader.sequence()))
+        header, format_text, data = read_compressed(message)
+        return header, decode_message(format_text, bytes(data))
     header, image = read_image(message)
     if image.encoding not in ENCODINGS:
         return header, convert_with_cv_bridge(*image)

@@ -12,10 +12,12 @@ import cv2
 
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.io.bags.reader import open_bag
+from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.compressed import decode_file
-from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, read_frame
+from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, ReadFrame
+from yolo_trt_ros.io.image_stream import ImageStream
+from yolo_trt_ros.io.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.system.files import read_small
 
 log = logging.getLogger(__name__)
@@ -47,16 +49,32 @@ def _video(path: Path) -> Iterator[Picture]:
         capture.release()
 
 
-def _frame_of(message: bytes, compressed: bool) -> Frame:
-    return read_frame(message, compressed)[1]
+def _frame_of(read: ReadFrame | FrameError) -> Frame:
+    if isinstance(read, FrameError):
+        raise read
+    return read()[1]
+
+
+def _frames_in(bag: Bag, topic: str) -> Iterator[ReadFrame | FrameError]:
+    stream, failure, count = ImageStream(), None, 0
+    for message in bag.messages([topic]):
+        try:
+            for read in stream.add(message.data, bag.types[topic] == COMPRESSED_IMAGE):
+                yield read
+                count += 1
+        except FrameError as error:
+            # A recording seldom starts on a key frame, and that is no fault.
+            if count or error.kind != AWAITING_KEY_FRAME:
+                yield error
+            else:
+                failure = error
+    yield from stream.end() or ([failure] if failure and not count else [])
 
 
 def _bag(path: Path, asked: str | None) -> Iterator[Picture]:
     with open_bag(path) as bag:
-        topic = bag.image_topic(asked)
-        compressed = bag.types[topic] == COMPRESSED_IMAGE
-        for index, message in enumerate(bag.messages([topic])):
-            yield Picture(f"{path.name}#{index:06}", partial(_frame_of, message.data, compressed))
+        for index, read in enumerate(_frames_in(bag, bag.image_topic(asked))):
+            yield Picture(f"{path.name}#{index:06}", partial(_frame_of, read))
 
 
 def _folder(path: Path) -> list[Picture]:

@@ -23,7 +23,8 @@ from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, Message
 from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer, refuse_existing
 from yolo_trt_ros.io.camera_info import CAMERA_INFO
-from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE
+from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, ReadFrame
+from yolo_trt_ros.io.image_stream import ImageStream
 from yolo_trt_ros.io.video import video_writer
 from yolo_trt_ros.offline.bag_cameras import BagCamera, transform_topics
 from yolo_trt_ros.perception.messages.detections import label_info
@@ -72,6 +73,7 @@ class _ReplayedCamera:
     ) -> None:
         self.prefix, self.topic = camera.prefix, camera.values["topic"]
         self.pipeline = Pipeline(camera.values, self, transforms)
+        self.stream, self.last_time = ImageStream(), 0
         self.rate_limit = RateLimit(camera.values["max_rate"])
         self.write: Callable[[str, bytes], None]
         self.film: Callable[[np.ndarray], None] | None = None
@@ -210,18 +212,32 @@ class Replay:
                     return
             compressed = self._bag.types[topic] == COMPRESSED_IMAGE
             for camera in (camera for camera in self._cameras if camera.topic == topic):
-                if not camera.rate_limit.allows(time / 1e9):
-                    self._tally.rate_limited += 1
-                    continue
+                camera.last_time = time
                 try:
-                    origin = _Origin(camera, time, self._held)
-                    request = camera.pipeline.request(loaded, data, compressed, origin)
+                    frames = camera.stream.add(data, compressed)
                 except FrameError as error:
                     self._tally.skip(topic, time, error)
                 else:
-                    self._take_held()
-                    yield request
+                    yield from self._requests_for(loaded, camera, frames)
+        for camera in self._cameras:
+            yield from self._requests_for(loaded, camera, camera.stream.end())
         self._is_read = True
+
+    def _requests_for(
+        self, loaded: LoadedModel, camera: _ReplayedCamera, frames: list[ReadFrame]
+    ) -> Iterator[Request]:
+        for read in frames:
+            if not camera.rate_limit.allows(camera.last_time / 1e9):
+                self._tally.rate_limited += 1
+                continue
+            try:
+                origin = _Origin(camera, camera.last_time, self._held)
+                request = camera.pipeline.request(loaded, read, origin)
+            except FrameError as error:
+                self._tally.skip(camera.topic, camera.last_time, error)
+            else:
+                self._take_held()
+                yield request
 
     def _take_held(self) -> list[Message]:
         held, self._held, self._held_weight = self._held, [], 0

@@ -20,7 +20,7 @@ from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.scheduler import Inference, Request
-from yolo_trt_ros.io.image_message import read_frame
+from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.selection import Selection
 from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, WRITERS
@@ -80,11 +80,9 @@ class Pipeline:
         has_keypoints = model is not None and "keypoints" in model.layout.task.topics
         return self.locator.topics(has_keypoints) if self.locator else ()
 
-    def request(
-        self, loaded: LoadedModel, message: bytes | memoryview, compressed: bool, origin: Any
-    ) -> Request:
+    def request(self, loaded: LoadedModel, read: ReadFrame, origin: Any) -> Request:
         """Decodes an image, or raises a FrameError. It changes nothing, so any thread may ask."""
-        header, frame = read_frame(message, compressed)
+        header, frame = read()
         frame = brightened(frame, self._mono16_range or loaded.mono16_range)
         model, selection, wanted = loaded.model, loaded.selection, self._outputs.wanted
         is_shown = wanted(OVERLAY)

@@ -15,6 +15,8 @@ from yolo_trt_ros.core.errors import DeviceError
 from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.scheduler import FrameFuture, Request
+from yolo_trt_ros.io.image_message import ReadFrame
+from yolo_trt_ros.io.image_stream import ImageStream
 from yolo_trt_ros.perception.pipeline import Pipeline
 from yolo_trt_ros.ros.inbox import Arrival, Inbox
 from yolo_trt_ros.ros.statistics import Statistics
@@ -28,6 +30,7 @@ class CameraThread:
         self.loaded: LoadedModel | None = None  # change it only while paused
         self.enabled = True
         self.failure: BaseException | None = None
+        self._stream, self._stream_lock = ImageStream(), threading.Lock()
         self._changed = threading.Condition()
         self._batches: deque[list[FrameFuture]] = deque()  # those under way
         self._idle, self._paused, self._stopping = True, False, False
@@ -41,11 +44,19 @@ class CameraThread:
     def deliver_image(self, compressed: bool, message: memoryview) -> None:
         self._statistics.count("received")
         self._statistics.last_arrival = now = time.monotonic()
+        frames = self._frames_in(message, compressed) if self.enabled else []
         with self._changed:
-            if self.enabled and self._inbox.put(Arrival(message, compressed, now)):
-                if not (self._inbox.backlog or compressed):
-                    self._pass_on_early()
-                self._changed.notify_all()
+            for read in frames:
+                if self.enabled and self._inbox.put(Arrival(read, compressed, now)):
+                    if not (self._inbox.backlog or compressed):
+                        self._pass_on_early()
+                    self._changed.notify_all()
+
+    def _frames_in(self, message: memoryview, compressed: bool) -> list[ReadFrame]:
+        """Video is decoded here, before any frame is dropped."""
+        with self._stream_lock, self._surviving():
+            return self._stream.add(message, compressed)
+        return []
 
     def deliver_measurement(self, compressed: bool, message: memoryview) -> None:
         with self._changed:
@@ -101,6 +112,8 @@ class CameraThread:
     def discard_waiting(self) -> None:
         with self.paused():
             self._inbox.images.clear()
+        with self._stream_lock:
+            self._stream.note_loss()
 
     def stop(self) -> None:
         with self._changed:
@@ -168,7 +181,7 @@ class CameraThread:
                 call()
 
     def _request(self, loaded: LoadedModel, arrival: Arrival) -> Request:
-        return self._pipeline.request(loaded, arrival.message, arrival.compressed, arrival.time)
+        return self._pipeline.request(loaded, arrival.read, arrival.time)
 
     def _submit(self, loaded: LoadedModel, arrivals: list[Arrival]) -> None:
         requests = []

@@ -12,6 +12,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
+from yolo_trt_ros.io.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.perception.outputs import DOUBTFUL_3D, IMPLAUSIBLE, TRUNCATED, WITHOUT_3D
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
@@ -26,6 +27,7 @@ _COUNTS = (
     "rate limited",
     "overflowed",
     "bad",
+    AWAITING_KEY_FRAME,
     TRUNCATED,
     WITHOUT_3D,
     DOUBTFUL_3D,
@@ -88,7 +90,14 @@ class Diagnostics:
         )
         warnings = [
             faults[event]
-            for event in ("bad", IMPLAUSIBLE, WITHOUT_3D, DOUBTFUL_3D, TRUNCATED)
+            for event in (
+                "bad",
+                AWAITING_KEY_FRAME,
+                IMPLAUSIBLE,
+                WITHOUT_3D,
+                DOUBTFUL_3D,
+                TRUNCATED,
+            )
             if recent[event] and event in faults
         ]
         warnings += self._silence(camera)

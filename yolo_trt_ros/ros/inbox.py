@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.perception.rate_limit import RateLimit
 from yolo_trt_ros.perception.spatial.pairing import HISTORY
 from yolo_trt_ros.ros.statistics import Statistics
 
 
 class Arrival(NamedTuple):
-    message: memoryview
+    read: ReadFrame
     compressed: bool
     time: float
 

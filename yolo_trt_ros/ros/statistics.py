@@ -9,6 +9,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 
 from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.io.video_stream import AWAITING_KEY_FRAME
 
 log = logging.getLogger(__name__)
 LATENCY_SAMPLES = 100
@@ -45,7 +46,7 @@ class Statistics:
 
     def bad_frame(self, error: Exception) -> None:
         kind = error.kind if isinstance(error, FrameError) else type(error).__name__
-        self.fault("bad", kind, f"skipped a frame: {error}")
+        self.fault(kind if kind == AWAITING_KEY_FRAME else "bad", kind, f"skipped a frame: {error}")
 
     def snapshot(self) -> tuple[Counter[str], dict[str, list[float]], dict[str, str]]:
         """The counts, recent times of each stage, and the last message for each fault."""

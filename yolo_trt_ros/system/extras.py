@@ -11,6 +11,7 @@ from yolo_trt_ros.system.requirements import EXTRAS_FROM_PYTHON_3_10
 
 EXTRA_OF_MODULE = {
     "ai_edge_litert": "litert",
+    "av": "video",
     "huggingface_hub": "hub",
     "mcap": "bags",
     "pycocotools": "coco",

@@ -17,7 +17,7 @@ REQUIRED = [
     "simplejpeg>=1.6",
     "tqdm",
 ]
-EXTRAS_FROM_PYTHON_3_10 = ("bags", "litert")
+EXTRAS_FROM_PYTHON_3_10 = ("bags", "litert", "video")
 _FROM_3_10 = 'python_version >= "3.10"'
 _FEATURES = {
     "bags": [f"{name}; {_FROM_3_10}" for name in ("mcap>=1.1", "rosbags>=0.11", "zstandard")],
@@ -26,6 +26,8 @@ _FEATURES = {
     "litert": [f"ai-edge-litert; {_FROM_3_10}"],
     "tracking": ["scipy"],
     "triton": ["tritonclient[grpc,http]"],
+    # From this version on, FFmpeg reports an H.265 frame that builds on a lost one.
+    "video": [f"av>=16; {_FROM_3_10}"],
 }
 EXTRAS = {
     **_FEATURES,

@@ -14,7 +14,12 @@ from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.io.bags import indexed
 from yolo_trt_ros.io.bags.salvage import Record, salvage
 from yolo_trt_ros.io.bags.storage_files import storage_files
-from yolo_trt_ros.io.image_message import IMAGE_TYPES
+from yolo_trt_ros.io.image_message import (
+    COMPRESSED_IMAGE,
+    COMPRESSED_VIDEO,
+    IMAGE_TYPES,
+    as_compressed_image,
+)
 from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)
@@ -29,6 +34,8 @@ class Message(NamedTuple):
 
 
 class Bag:
+    """A CompressedVideo topic is given as a CompressedImage one."""
+
     def __init__(self, path: Path, scratch: ExitStack) -> None:
         self.path, stored = path, storage_files(path)
         for library in ("rosbags.rosbag2", "mcap.reader"):
@@ -39,6 +46,7 @@ class Bag:
         self.types: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
         self._damaged: set[Path] = set()
+        self._videos: set[str] = set()
         for file in self._files:
             self._list_topics(file)
         if not self.types:
@@ -63,7 +71,9 @@ class Bag:
             seen = Counter((record.topic, record.type) for record in salvage(file))
             listing = [(topic, type_name, count) for (topic, type_name), count in seen.items()]
         for topic, type_name, count in listing:
-            self.types[topic] = type_name
+            if type_name == COMPRESSED_VIDEO:
+                self._videos.add(topic)
+            self.types[topic] = COMPRESSED_IMAGE if topic in self._videos else type_name
             self.counts[topic] += count
 
     def _note_damage(self, file: Path, error: Exception) -> None:
@@ -90,8 +100,9 @@ class Bag:
     def messages(self, topics: Collection[str]) -> Generator[Message, None, None]:
         for file in self._files:
             for topic, _, time, data in self._records(file, topics):
+                data = self._inflated(data) if data[:4] == _ZSTD_MAGIC else data
                 yield Message(
-                    topic, time, self._inflated(data) if data[:4] == _ZSTD_MAGIC else data
+                    topic, time, as_compressed_image(data) if topic in self._videos else data
                 )
 
     def _inflated(self, data: bytes) -> bytes:
@@ -108,7 +119,8 @@ class Bag:
         if not images:
             others = ", ".join(f"{topic} ({kind})" for topic, kind in sorted(self.types.items()))
             raise InputError(
-                f"{self.path} has no image topic (Image or CompressedImage); it has {others}"
+                f"{self.path} has no image topic (Image, CompressedImage or CompressedVideo); "
+                f"it has {others}"
             )
         if asked is None and len(images) == 1:
             return images[0]

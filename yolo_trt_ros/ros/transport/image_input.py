@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from rclpy.node import Node
@@ -10,8 +11,12 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.core.frame import NewMemory, plain_memory
+from yolo_trt_ros.io.image_message import as_compressed_image
 from yolo_trt_ros.ros.transport.following import FollowingSubscription
 from yolo_trt_ros.ros.transport.qos import resolved
+
+# A packet of video that overflows the queue costs all frames up to the next key frame.
+PACKET_DEPTH = 30
 
 
 class ImageInput:
@@ -31,32 +36,42 @@ class ImageInput:
         base, self._deliver = without_suffix(name, suffix), deliver
         self._transport = "compressed" if base != name and transport == "auto" else transport
         self._raw = subscribe(Image, topic, depth, partial(deliver, False), into)
+        depth = max(depth, PACKET_DEPTH)
         self._compressed = subscribe(CompressedImage, base + suffix, depth, self._on_compressed)
-        self._compressed_under_its_name = subscribe(
-            CompressedImage, topic, depth, partial(deliver, True)
-        )
-        self._may_be_compressed = base == name and self._transport != "raw"
-        self._has_named = self._wants_compressed = False
+        # What may stand under the topic's own name in place of an Image, and the one that does.
+        self._others: list[FollowingSubscription] = []
+        self._other: FollowingSubscription | None = None
+        if base == name and self._transport != "raw":
+            self._others.append(subscribe(CompressedImage, topic, depth, partial(deliver, True)))
+        if self._transport != "raw":
+            with suppress(ImportError):
+                from foxglove_msgs.msg import CompressedVideo
+
+                self._others.append(subscribe(CompressedVideo, topic, depth, self._on_video))
+        self._wants_compressed = False
 
     def _on_compressed(self, message: memoryview) -> None:
         if self._transport != "auto" or not self._raw.look():
             self._deliver(True, message)
 
+    def _on_video(self, message: memoryview) -> None:
+        self._deliver(True, memoryview(as_compressed_image(message)))
+
     def look(self) -> bool:
         """Whether anybody publishes it. Until then auto listens to both, and so loses no frame."""
         has_raw = self._raw.look()
-        self._has_named = (
-            self._may_be_compressed and not has_raw and self._compressed_under_its_name.look()
-        )
-        self._wants_compressed = not self._has_named and (
+        self._other = None if has_raw else next((o for o in self._others if o.look()), None)
+        self._wants_compressed = not self._other and (
             self._transport == "compressed" or (self._transport == "auto" and not has_raw)
         )
-        return (self._wants_compressed and self._compressed.look()) or has_raw or self._has_named
+        return (self._wants_compressed and self._compressed.look()) or has_raw or bool(self._other)
 
     def follow(self, wanted: bool) -> None:
-        # DDS lets a process use a topic with one type at a time, so the one closes first.
-        if not self._has_named:
-            self._compressed_under_its_name.follow(False)
-        self._raw.follow(wanted and self._transport != "compressed" and not self._has_named)
-        self._compressed_under_its_name.follow(wanted and self._has_named)
-        self._compressed.follow(wanted and self._wants_compressed)
+        is_needed = {
+            self._raw: self._transport != "compressed" and not self._other,
+            self._compressed: self._wants_compressed,
+            **{other: other is self._other for other in self._others},
+        }
+        # DDS lets a process use a topic with one type at a time, so what closes comes first.
+        for subscription in sorted(is_needed, key=is_needed.__getitem__):
+            subscription.follow(wanted and is_needed[subscription])

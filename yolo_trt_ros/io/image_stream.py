@@ -1,0 +1,30 @@
+"""One topic's messages as frames, whether each stands alone or is a packet of video."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from yolo_trt_ros.io.image_message import ReadFrame, read_compressed, read_frame
+from yolo_trt_ros.io.video_stream import CODECS, VideoStream
+
+
+class ImageStream:
+    def __init__(self) -> None:
+        self._video: VideoStream | None = None
+
+    def add(self, message: bytes | memoryview, compressed: bool) -> list[ReadFrame]:
+        """A picture is decoded when it is read; video at once. Either may raise a FrameError."""
+        if compressed:
+            header, format_text, data = read_compressed(message)
+            for codec in (name for name, words in CODECS.items() if words.search(format_text)):
+                if not (self._video and self._video.codec == codec):
+                    self._video = VideoStream(codec, format_text)
+                return self._video.add(header, bytes(data))
+        return [partial(read_frame, message, compressed)]
+
+    def note_loss(self) -> None:
+        if self._video:
+            self._video.note_loss()
+
+    def end(self) -> list[ReadFrame]:
+        return self._video.end() if self._video else []
