@@ -25,10 +25,21 @@ launch:
       name: params_file
       default: $(find-pkg-share yolo_trt_ros)/config/default.yaml
       description: A parameter file.
+  - arg: {name: large_images, default: "false", description: "Use config/fastdds_large_images.xml, with 64 MB of /dev/shm for each process."}
   - arg: {name: respawn, default: "false", description: "Restart the node if it exits."}
   - arg: {name: rviz, default: "false", description: "Also start rviz2."}
   - arg: {name: view, default: "", description: "With several cameras, the one that rviz2 shows."}
   - arg: {name: fixed_frame, default: map, description: "rviz2's fixed frame, for the 3D markers."}
+
+  # The second name is Fast DDS 3's.
+  - set_env:
+      if: $(var large_images)
+      name: FASTRTPS_DEFAULT_PROFILES_FILE
+      value: $(find-pkg-share yolo_trt_ros)/config/fastdds_large_images.xml
+  - set_env:
+      if: $(var large_images)
+      name: FASTDDS_DEFAULT_PROFILES_FILE
+      value: $(env FASTRTPS_DEFAULT_PROFILES_FILE)
 
   - node:
       pkg: yolo_trt_ros

@@ -144,6 +144,15 @@ def test_lidar(robot, installed):
 
 
 @needs_launch
+@pytest.mark.parametrize("large_images", ["true", "false"])
+def test_one_argument_applies_the_profile(robot, installed, large_images):
+    launch(robot, installed, "detector", large_images=large_images)
+    robot.ask(robot.camera(), image_message(PICTURE), robot.listen())
+    robot.status("camera")
+    assert ("Fast DDS has its default set-up" in robot.log) == (large_images == "false")
+
+
+@needs_launch
 def test_respawn(robot, installed):
     launch(robot, installed, "detector", model="/nowhere.onnx", respawn="true")
     robot.until(lambda: robot.log.count("cannot read /nowhere.onnx") >= 2, 60)

@@ -53,6 +53,13 @@ def _ros_package(module: str) -> str:
     return os.environ.get("ROS_DISTRO", "found")
 
 
+def _middleware() -> str:
+    _ros_package("rclpy")
+    if advice := require("yolo_trt_ros.ros.transport.fast_dds", "this").large_image_advice():
+        raise InputError(advice)
+    return "not Fast DDS's default"
+
+
 def _cv_bridge() -> str:
     if problem := require("yolo_trt_ros.io.cv_bridge", "this").cv_bridge_problem():
         raise InputError(problem)
@@ -118,6 +125,7 @@ def _checks(has_gpu: bool) -> list[Check]:
         ("LiteRT", ".tflite models", False, partial(_library, "ai_edge_litert", "ai-edge-litert")),
         ("rclpy", "the node", False, partial(_ros_package, "rclpy")),
         ("vision_msgs", "the node", False, partial(_ros_package, "vision_msgs.msg")),
+        ("DDS set-up", "large images", False, _middleware),
         ("tf2_msgs", "lidar, target_frame", False, partial(_ros_package, "tf2_msgs.msg")),
         ("cv_bridge", "rare encodings", False, _cv_bridge),
         ("PyAV", "H.264 and H.265 topics", False, partial(_library, "av")),

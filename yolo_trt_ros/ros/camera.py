@@ -52,6 +52,7 @@ class Camera:
             thread.deliver_image,
             values["transport"],
             thread.frame_memory,
+            self.statistics.count_lost,
         )
         self._for_3d = {key: self._input(node, key, topic) for key, topic in for_3d.items()}
         self.use(None)

@@ -43,6 +43,7 @@ class CameraThread:
 
     def deliver_image(self, compressed: bool, message: memoryview) -> None:
         self._statistics.count("received")
+        self._statistics.note_size(message)
         self._statistics.last_arrival = now = time.monotonic()
         frames = self._frames_in(message, compressed) if self.enabled else []
         with self._changed:

@@ -15,12 +15,15 @@ from yolo_trt_ros.io.image_message import IMAGE_TYPES
 from yolo_trt_ros.io.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.perception.outputs import DOUBTFUL_3D, IMPLAUSIBLE, TRUNCATED, WITHOUT_3D
 from yolo_trt_ros.ros.camera import Camera
+from yolo_trt_ros.ros.statistics import LOST
+from yolo_trt_ros.ros.transport.fast_dds import DEFAULT_SEGMENT_BYTES, large_image_advice
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
 
 log = logging.getLogger(__name__)
 SILENT_SECONDS = 3.0
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 _COUNTS = (
+    LOST,
     "received",
     "processed",
     "dropped",
@@ -43,6 +46,7 @@ class Diagnostics:
         self._published = time.monotonic()
         self._counts: dict[str, Counter[str]] = {}
         self._silent: set[str] = set()
+        self._advice, self._has_advised = large_image_advice(), False
 
     @property
     def due(self) -> bool:
@@ -100,12 +104,20 @@ class Diagnostics:
             )
             if recent[event] and event in faults
         ]
-        warnings += self._silence(camera)
+        warnings += self._transport(camera, recent[LOST]) + self._silence(camera)
         level, message = (WARN, "; ".join(warnings)) if warnings else (OK, "ok")
         # It stays an error, because that run's results are incomplete for good.
         if "overflowed" in faults:
             level, message = ERROR, faults["overflowed"]
         return self._status(f"camera {camera.name}".strip(), level, message, values)
+
+    def _transport(self, camera: Camera, lost: int) -> list[str]:
+        matters = lost or camera.statistics.largest_message > DEFAULT_SEGMENT_BYTES
+        if self._advice and matters and not self._has_advised:
+            self._has_advised = True
+            log.warning("%s", self._advice)
+        fix = self._advice or "publish reliably, or send less"
+        return [f"{lost} images were {LOST}: {fix}"] if lost else []
 
     def _silence(self, camera: Camera) -> list[str]:
         seconds = time.monotonic() - camera.statistics.last_arrival
@@ -128,6 +140,8 @@ class Diagnostics:
             f"no image on {camera.topic} for {seconds:.0f} s{cause}; image topics that exist: "
             f"{', '.join(sorted(others)) or 'none'}"
         )
+        if self._advice and camera.topic in others:
+            message += f". Its images may also be lost: {self._advice}"
         if camera.name not in self._silent:
             self._silent.add(camera.name)
             log.warning("%s", message)

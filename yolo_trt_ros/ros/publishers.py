@@ -59,6 +59,7 @@ class Publishers:
         return topic in self._data and bool(self._data[topic].get_subscription_count())
 
     def publish(self, topic: str, message: bytes) -> None:
+        self._statistics.note_size(message)
         publish(self._data[topic], message)
 
     def show(self, header: Header, draw: Callable[[], np.ndarray]) -> None:

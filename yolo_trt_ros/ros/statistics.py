@@ -6,13 +6,14 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.video_stream import AWAITING_KEY_FRAME
 
 log = logging.getLogger(__name__)
 LATENCY_SAMPLES = 100
+LOST = "lost in transport"
 
 
 class Statistics:
@@ -23,6 +24,14 @@ class Statistics:
         self._seconds: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=LATENCY_SAMPLES))
         self._faults: dict[str, str] = {}
         self.last_arrival = time.monotonic()
+        self.largest_message = 0  # bytes, in or out
+
+    def note_size(self, message: Sized) -> None:
+        self.largest_message = max(self.largest_message, len(message))
+
+    def count_lost(self, count: int) -> None:
+        with self._lock:
+            self._counts[LOST] += count
 
     def count(self, event: str, stage_seconds: Mapping[str, float] | None = None) -> None:
         with self._lock:

@@ -32,10 +32,11 @@ class FollowingSubscription:
         callback: Callable[[memoryview], None],
         into: NewMemory | None = plain_memory,
         takes_latched: bool = False,
+        on_lost: Callable[[int], None] | None = None,
     ) -> None:
         self._node, self._type, self._topic, self._depth = node, message_type, topic, depth
         self._callback, self._into, self._takes_latched = callback, into, takes_latched
-        self.name = resolved(node, topic)
+        self.name, self._on_lost = resolved(node, topic), on_lost
         self._subscriptions: dict[tuple[Any, Any], Subscription] = {}
         self._publishers: list[Any] = []
 
@@ -66,7 +67,14 @@ class FollowingSubscription:
             self._subscriptions.pop(policies).close()
         for reliability, durability in needed - self._subscriptions.keys():
             profile = QoSProfile(depth=self._depth, reliability=reliability, durability=durability)
-            create = partial(new_subscription, self._node, self._type, self._topic, profile)
+            create = partial(
+                new_subscription,
+                self._node,
+                self._type,
+                self._topic,
+                profile,
+                on_lost=self._on_lost,
+            )
             subscription = Subscription(self._node, create, self._callback, self._into)
             self._subscriptions[reliability, durability] = subscription
 

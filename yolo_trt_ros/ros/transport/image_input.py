@@ -31,8 +31,10 @@ class ImageInput:
         deliver: Callable[[bool, memoryview], None],
         transport: str = "auto",
         into: NewMemory = plain_memory,
+        on_lost: Callable[[int], None] | None = None,
     ) -> None:
-        name, subscribe = resolved(node, topic), partial(FollowingSubscription, node)
+        name = resolved(node, topic)
+        subscribe = partial(FollowingSubscription, node, on_lost=on_lost)
         base, self._deliver = without_suffix(name, suffix), deliver
         self._transport = "compressed" if base != name and transport == "auto" else transport
         self._raw = subscribe(Image, topic, depth, partial(deliver, False), into)

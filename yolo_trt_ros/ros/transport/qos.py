@@ -74,16 +74,26 @@ def new_subscription(
     profile: QoSProfile,
     callback: Callable[[bytes], None],
     callback_group: Any = None,
+    on_lost: Callable[[int], None] | None = None,
 ) -> Any:
-    """The callback gets serialised messages."""
+    """The callback gets serialised messages. `on_lost` is told how many never came, where the
+    middleware tells."""
+    # Without this, rclpy warns of the mismatch that FollowingSubscription is about to mend.
+    events = _EVENTS.SubscriptionEventCallbacks(use_default_callbacks=False)
+    if on_lost:
+        events.message_lost = lambda info: on_lost(info.total_count_change)
     settings = {
-        # Without this, rclpy warns of the mismatch that FollowingSubscription is about to mend.
-        "event_callbacks": _EVENTS.SubscriptionEventCallbacks(use_default_callbacks=False),
+        "event_callbacks": events,
         "qos_overriding_options": _overriding(node, topic, "subscription"),
         "callback_group": callback_group,
         "raw": True,
     }
-    return _created(
-        lambda: node.create_subscription(message_type, topic, callback, profile, **settings),
-        resolved(node, topic),
-    )
+
+    def create() -> Any:
+        try:
+            return node.create_subscription(message_type, topic, callback, profile, **settings)
+        except _EVENTS.UnsupportedEventTypeError:
+            events.message_lost = None
+            return node.create_subscription(message_type, topic, callback, profile, **settings)
+
+    return _created(create, resolved(node, topic))

@@ -35,7 +35,9 @@ class Receiver:
         self._taker = rcl.Taker(subscription, new_memory)
         self._subscription, self._callback = subscription, callback
         self._wake = GuardCondition(None, None, context)
-        self._wait_set = rclpy_implementation.WaitSet(1, 1, 0, 0, 0, 0, context.handle)
+        self._wait_set = rclpy_implementation.WaitSet(
+            1, 1, 0, 0, 0, len(subscription.event_handlers), context.handle
+        )
         self._stopping = False
         self.failure: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="receive", daemon=True)
@@ -52,7 +54,12 @@ class Receiver:
         self._wait_set.clear_entities()
         self._wait_set.add_subscription(self._subscription.handle)
         self._wait_set.add_guard_condition(self._wake.handle)
+        for event in self._subscription.event_handlers:
+            event.add_to_wait_set(self._wait_set)
         self._wait_set.wait(_FOREVER)
+        for event in self._subscription.event_handlers:
+            if event.is_ready(self._wait_set) and (info := event.take_data()):
+                event.callback(info)
         if (message := self._taker.take()) is not None:
             self._callback(message)
 
