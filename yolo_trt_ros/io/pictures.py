@@ -68,7 +68,9 @@ def _frames_in(bag: Bag, topic: str) -> Iterator[ReadFrame | FrameError]:
                 yield error
             else:
                 failure = error
-    yield from stream.end() or ([failure] if failure and not count else [])
+    yield from (delayed := stream.end())
+    if failure and not (count or delayed):
+        yield failure
 
 
 def _bag(path: Path, asked: str | None) -> Iterator[Picture]:
