@@ -85,6 +85,8 @@
     queue_size: 100
     # At most this many frames a second for each camera. 0: no limit. (0 to 10000)
     max_rate: 0.0
+    # Idle until ~/trigger is called, then run the next frame.
+    on_demand: false
     # Give each object a stable Detection2D.id.
     tracking: false
     # Seconds for which an unseen object keeps its id. (0.01 to 60)

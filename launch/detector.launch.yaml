@@ -11,6 +11,7 @@ launch:
   - arg: {name: iou_threshold, default: "", description: "0 to 1."}
   - arg: {name: classes, default: "", description: "Such as [person, car] or [0, 2]."}
   - arg: {name: tracking, default: "", description: "true or false."}
+  - arg: {name: on_demand, default: "", description: "true runs a frame only when ~/trigger is called."}
   - arg: {name: queue, default: "", description: "latest or all."}
   - arg: {name: depth, default: "", description: "A depth image topic, for 3D."}
   - arg: {name: depth_camera_info, default: "", description: "The depth's own CameraInfo, if it is not aligned."}
@@ -66,6 +67,7 @@ launch:
             - {name: iou_threshold, value: "$(var iou_threshold)", type: str}
             - {name: classes, value: "$(var classes)", type: str}
             - {name: tracking, value: "$(var tracking)", type: str}
+            - {name: on_demand, value: "$(var on_demand)", type: str}
             - {name: queue, value: "$(var queue)", type: str}
             - {name: depth_topic, value: "$(var depth)", type: str}
             - {name: depth_camera_info_topic, value: "$(var depth_camera_info)", type: str}

@@ -23,7 +23,7 @@ from yolo_trt_ros.perception.parameters.values import (
 )
 
 log = logging.getLogger(__name__)
-_ONLY_FOR_THE_NODE = ("autostart", "build_only", "queue_size")
+_ONLY_FOR_THE_NODE = ("autostart", "build_only", "on_demand", "queue_size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections import deque
@@ -13,6 +14,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import DeviceError
 from yolo_trt_ros.core.frame import plain_memory
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.scheduler import FrameFuture, Request
 from yolo_trt_ros.io.image_message import ReadFrame
@@ -29,6 +31,8 @@ class CameraThread:
         self._pipeline, self._inbox, self._statistics = pipeline, inbox, statistics
         self.loaded: LoadedModel | None = None  # change it only while paused
         self.enabled = True
+        self.last_published = (-math.inf, Header(0, 0, b""))  # when its frame came, and its header
+        self.on_published: Callable[[], None] = lambda: None
         self.failure: BaseException | None = None
         self._stream, self._stream_lock = ImageStream(), threading.Lock()
         self._changed = threading.Condition()
@@ -68,6 +72,16 @@ class CameraThread:
         with self._changed:
             self._inbox.camera_infos[parameter] = message
             self._changed.notify_all()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._inbox.images) or not self._idle
+
+    def want_a_frame_since(self, since: float) -> None:
+        """Asks for one more, unless one that came since then is published or under way."""
+        with self._changed:
+            if not self.is_busy and self.last_published[0] < since:
+                self._inbox.wants_a_frame = True
 
     def notice_transforms(self) -> None:
         if self._pipeline.locator and self._pipeline.locator.awaits_transforms:
@@ -201,5 +215,7 @@ class CameraThread:
                 seconds = {"queue": inference.started - arrived, **inference.stage_seconds}
                 seconds.update({"total": sent - arrived, "masks and 3D": time.monotonic() - sent})
                 self._statistics.count("processed", seconds)
+                self.last_published = arrived, inference.context.header
+                self.on_published()
         with self._changed:
             self._batches.popleft()

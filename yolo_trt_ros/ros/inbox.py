@@ -26,6 +26,7 @@ class Inbox:
         self._statistics = statistics
         # How many frames may wait. 0 with `queue: latest`, where a frame replaces the last.
         self.backlog: int = values["queue_size"] if values["queue"] == "all" else 0
+        self._is_on_demand, self.wants_a_frame = values["on_demand"], False
         self.rate_limit = RateLimit(values["max_rate"])
         self.images: deque[Arrival] = deque()
         # Depth images or clouds, each with whether it is compressed.
@@ -35,6 +36,8 @@ class Inbox:
 
     def put(self, arrival: Arrival) -> bool:
         """Whether the frame is kept."""
+        if self._is_on_demand and not self.wants_a_frame:
+            return False
         if not self.rate_limit.allows(arrival.time):
             self._statistics.count("rate limited")
             return False
@@ -49,4 +52,5 @@ class Inbox:
             self.images.clear()
             self._statistics.count("dropped")
         self.images.append(arrival)
+        self.wants_a_frame = False
         return True

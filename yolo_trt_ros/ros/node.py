@@ -25,6 +25,7 @@ from yolo_trt_ros.ros.model_host import ModelHost
 from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.parameters import Parameters, as_parameter
 from yolo_trt_ros.ros.transform_listener import TransformListener
+from yolo_trt_ros.ros.trigger import OnDemand
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 0.25
@@ -62,6 +63,9 @@ class DetectorNode(LifecycleNode):
         for service in (each for each in self.services if each.srv_type is ChangeState):
             service.callback = partial(self._change_state, service.callback)
         self.create_service(SetBool, "~/enable", self._on_enable)
+        self._on_demand = (
+            OnDemand(self, self._cameras, self._why_not_running) if values["on_demand"] else None
+        )
         # A steady clock, because simulated time may stand still.
         self.create_timer(TICK_SECONDS, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self._starting = values["autostart"] or values["build_only"]
@@ -76,6 +80,13 @@ class DetectorNode(LifecycleNode):
             (self._start if self._starting else self._swap)()
         self._follow(self._state == "active")
         self._report()
+        if self._on_demand:
+            self._on_demand.settle()
+
+    def _why_not_running(self) -> str:
+        if self._state != "active":
+            return self.host.loading_text() or f"the node is {self._state}; activate it"
+        return "" if self._enabled else "the node is disabled; call ~/enable"
 
     def _follow(self, active: bool) -> None:
         for each in self._inputs:

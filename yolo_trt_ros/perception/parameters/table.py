@@ -229,6 +229,7 @@ PARAMETERS = (
         LIVE,
         (0, 10000),
     ),
+    Spec("on_demand", False, "Idle until ~/trigger is called, then run the next frame."),
     Spec("tracking", False, "Give each object a stable Detection2D.id."),
     Spec(
         "track_timeout", 1.0, "Seconds for which an unseen object keeps its id.", limits=(0.01, 60)
