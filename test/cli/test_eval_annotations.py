@@ -61,12 +61,12 @@ def changed(**sections):
 
 @pytest.fixture
 def run(cli, tmp_path):
-    def evaluated(data, files=("000001.png", "000002.png")):
+    def evaluated(data, files=("000001.png", "000002.png"), flags=()):
         for name, scene in zip(files, SCENES * 2):
             (path := tmp_path / "pictures" / name).parent.mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(path), scene.picture)
         (tmp_path / "a.json").write_text(json.dumps(data), encoding="utf-8-sig")
-        flags = ("--json", tmp_path / "m.json", "--backend", "onnxruntime")
+        flags = (*flags, "--json", tmp_path / "m.json", "--backend", "onnxruntime")
         code, _, errors = cli(
             "eval", SAMPLE_MODEL, tmp_path / "pictures", tmp_path / "a.json", *flags
         )
@@ -138,6 +138,16 @@ def test_pictures_of_one_name_meet_by_their_folders(run, expected):
     data = changed(images={"file_name": ["day/0.png", "night/0.png"]})
     data["images"].append({"id": 3, "file_name": "dawn/0.png"})
     assert run(data, ["day/0.png", "night/0.png", "dusk/0.png"]) == expected
+
+
+def test_an_accent_is_the_same_however_it_is_stored(run, expected, tmp_path):
+    (labels := tmp_path / "names.txt").write_text("bal\u00f3n\ncaja\ncono", encoding="utf-8")
+    data = changed(
+        images={"file_name": ["d\u00eda.png"]},
+        categories={"name": ["cono", "caja", "balo\u0301n"]},
+        annotations={"category_id": [lambda k: 4 - k] * 6},
+    )
+    assert run(data, ["di\u0301a.png", "000002.png"], ["--labels", labels]) == expected
 
 
 def test_a_name_that_fits_two_pictures_is_refused(run):

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
+from unicodedata import normalize
 
 from yolo_trt_ros.core.errors import InputError
 
@@ -17,7 +18,8 @@ def _by_ending(paths: Sequence[PurePath], depth: int) -> dict[tuple[str, ...], l
     groups = defaultdict(list)
     for index, path in enumerate(paths):
         if len(path.parts) >= depth:
-            groups[path.parts[-depth:]].append(index)
+            # macOS stores an accent apart from its letter.
+            groups[tuple(normalize("NFC", part) for part in path.parts[-depth:])].append(index)
     return groups
 
 
@@ -40,7 +42,7 @@ def pair_paths(files: Sequence[PurePath], named: Sequence[PurePath]) -> dict[int
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    return re.sub(r"[\s_-]+", "", normalize("NFC", name).casefold())
 
 
 def pair_classes(names: Sequence[str], categories: Sequence[str]) -> list[str | None]:
