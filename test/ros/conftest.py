@@ -1,3 +1,4 @@
+import importlib.metadata
 import importlib.util
 import os
 
@@ -28,6 +29,23 @@ def robot(ros, tmp_path):
     robot = Robot(tmp_path)
     yield robot
     robot.close()
+
+
+@pytest.fixture
+def humble_or_jazzy():
+    version = importlib.metadata.version("rclpy")
+    if not version.startswith(("3.", "7.")):
+        pytest.skip(f"our own rcl calls are not made with rclpy {version}")
+
+
+@pytest.fixture(params=[False, True], ids=["our rcl calls", "plain rclpy"])
+def plain_rclpy(request, monkeypatch):
+    """Runs a test with each of the node's two ways to take images."""
+    if request.param:
+        monkeypatch.setenv("ROS_DISTRO", "rolling")
+    else:
+        request.getfixturevalue("humble_or_jazzy")
+    return request.param
 
 
 class _NeedsRos(pytest.Module):

@@ -25,10 +25,7 @@ TYPES = {
 STAMPED = [name for name in TYPES if name != "markers"]
 
 
-@pytest.mark.parametrize("distribution", ["", "rolling"], ids=["our rcl calls", "plain rclpy"])
-def test_every_message_is_equal(robot, cli, tmp_path, monkeypatch, distribution):
-    if distribution:
-        monkeypatch.setenv("ROS_DISTRO", distribution)
+def test_every_message_is_equal(robot, cli, tmp_path, plain_rclpy):
     robot.start(
         cameras=["eye"],
         eye={"topic": "rgb/image", "depth_topic": "depth"},
@@ -73,7 +70,7 @@ def test_every_message_is_equal(robot, cli, tmp_path, monkeypatch, distribution)
     (info,) = replayed(output, f"{node}/label_info", LabelInfo)
     assert (info.class_map, info.threshold) == (labels[0].class_map, 0.5)
     assert [sorted(d.id for d in a.detections) for a in kept["detections_3d"]] == [["1", "2"]] * 24
-    assert ("plain rclpy" in robot.log) == bool(distribution)
+    assert ("plain rclpy" in robot.log) == plain_rclpy
 
     # The bag loops: its stamps jump back, and the objects are new ones.
     first = image_message(SCENES[0].picture, stamp=99)

@@ -45,10 +45,7 @@ def test_doctor_names_it_too():
     assert ADVICE in says() and ADVICE not in says(FASTRTPS_DEFAULT_PROFILES_FILE=str(PROFILE))
 
 
-@pytest.mark.parametrize("distribution", ["", "rolling"], ids=["our rcl calls", "plain rclpy"])
-def test_lost_images_are_counted_with_the_fix(robot, monkeypatch, distribution):
-    if distribution:
-        monkeypatch.setenv("ROS_DISTRO", distribution)
+def test_lost_images_are_counted_with_the_fix(robot, plain_rclpy):
     robot.start()
     camera, arrays = robot.camera(reliable=False), robot.listen()
     small = image_message(np.zeros((8, 8, 3), np.uint8))

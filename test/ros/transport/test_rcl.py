@@ -14,6 +14,7 @@ from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.ros.transport import rcl
 
+pytestmark = pytest.mark.usefixtures("humble_or_jazzy")
 NOISE = np.random.default_rng(0).integers(0, 256, (720, 1280, 3), np.uint8)
 MESSAGES = [
     image_message(NOISE[:rows, :columns]) for rows, columns in ((1, 1), (7, 5), (720, 1280))

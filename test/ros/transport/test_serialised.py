@@ -36,7 +36,9 @@ print((read_frame(received[0])[1].bgr() == pixels).all(), "yolo_trt_ros.ros.tran
     ("distribution", "is_checked"),
     [("humble", True), ("jazzy", True), ("", True), ("iron", False), ("kilted", False)],
 )
-def test_an_image_arrives_whole_either_way(ros, distribution, is_checked):
+def test_an_image_arrives_whole_either_way(ros, request, distribution, is_checked):
+    if is_checked:
+        request.getfixturevalue("humble_or_jazzy")
     environment = {**os.environ, "ROS_DISTRO": distribution}
     done = subprocess.run(
         [sys.executable, "-c", LOOP], env=environment, capture_output=True, text=True, timeout=60
