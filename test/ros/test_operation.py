@@ -223,7 +223,9 @@ def test_a_signal_under_load_gives_exit_code_0(robot, number):
         camera.publish(message)
         robot.spin(0.005)
     assert robot.process.poll() == 0
-    assert all("[INFO]" in line for line in robot.log.splitlines()), robot.log
+    # The advice on large images comes with the first diagnostics, if there was time for them.
+    lines = [line for line in robot.log.splitlines() if "large_images:=true" not in line]
+    assert all("[INFO]" in line for line in lines), robot.log
 
 
 # A trap instruction in a kernel is a real error that sticks to the context.
