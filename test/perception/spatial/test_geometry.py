@@ -151,6 +151,19 @@ def test_depth_from_another_sensor_is_registered(lens, masks):
     assert errors(robot.centres).max() < GOAL and not robot.faults
 
 
+@pytest.mark.parametrize("masks", [True, False])
+def test_registration_finds_objects_of_nine_pixels_a_side(masks):
+    places = [CAMERA @ (0.37 * k - 1.5, 0.21 * k - 0.9, 4, 1) for k in range(8)]
+    cups = [Block(place[:3], (0.01, 0.072, 0.072), 0) for place in places]
+    depth, labels = cast(cups, CAMERA, camera_rays())
+    robot = Locating(depth_camera_info_topic="/depth_info", target_frame="odom")
+    robot.locator.add_camera_info("depth_camera_info_topic", info_message())
+    robot.tf(("odom", "camera", CAMERA))
+    robot.depth(depth)
+    robot.image(result_of(labels, len(cups), masks))
+    assert errors(robot.centres, np.array(places)[:, :3]).max() < GOAL
+
+
 @pytest.mark.parametrize(("given", "warnings"), [({}, 1), ({"depth_is_aligned": True}, 0)])
 def test_depth_in_another_frame_is_not_taken_as_aligned_in_silence(given, warnings):
     robot = Locating(**given)

@@ -121,7 +121,8 @@ class Rig:
             depth = read_depth(*measurement[1:])
             sensor = self._camera(DEPTH_INFO, depth.values.shape[::-1])
             to_camera[:3, 3] += to_camera[:3, :3] @ sensor.origin
-            found = samples.from_points(result, samples.points_of(depth, sensor), to_camera, camera)
+            points = samples.points_of(depth, sensor, result)
+            found = samples.from_points(result, points, to_camera, camera)
         else:
             found = samples.from_aligned_depth(result, read_depth(*measurement[1:]))
         sizes = self._sizes.table(processed.names)

@@ -18,7 +18,8 @@ from yolo_trt_ros.perception.spatial.camera_model import CameraModel
 
 SAMPLES_A_FRAME, FEWEST_A_ROW, MOST_A_ROW = 3000, 128, 2000
 MIN_DEPTH_PIXELS, MIN_POINTS = 8, 4
-REGISTERED_POINTS = 24000
+# Twice as many are registered if the smallest box would get fewer than ENOUGH_POINTS of them.
+REGISTERED_POINTS, REGISTERED_ROWS, ENOUGH_POINTS = 12000, 180, 16
 NEAREST_METRES = 0.05
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -75,22 +76,26 @@ def from_aligned_depth(result: Result, depth: DepthImage) -> Samples:
 
 
 @lru_cache(maxsize=32)
-def _spread_over(camera: CameraModel) -> tuple[np.ndarray, np.ndarray]:
-    columns, rows = (_lattice(REGISTERED_POINTS) * np.c_[list(camera.size)]).astype(np.intp)
+def _spread_over(camera: CameraModel, count: int) -> tuple[np.ndarray, np.ndarray]:
+    columns, rows = (_lattice(count) * np.c_[list(camera.size)]).astype(np.intp)
+    # Waiting for memory is most of the time, so the other rows are not touched.
+    rows -= rows % max(camera.size[1] // REGISTERED_ROWS, 1)
     x, y = camera.rays(columns.astype(np.float32), rows.astype(np.float32))
     return rows * camera.size[0] + columns, np.array([x, y, np.ones_like(x)], np.float32)
 
 
-def points_of(depth: DepthImage, camera: CameraModel) -> np.ndarray:
+def points_of(depth: DepthImage, camera: CameraModel, result: Result) -> np.ndarray:
     """3xN, from the camera's origin."""
-    pixels, rays = _spread_over(camera)
+    smallest = (result.boxes[:, 2:] - result.boxes[:, :2]).prod(1, float).min(initial=np.inf)
+    is_enough = REGISTERED_POINTS * smallest >= ENOUGH_POINTS * result.width * result.height
+    pixels, rays = _spread_over(camera, REGISTERED_POINTS * (1 if is_enough else 2))
     return np.asarray(rays * depth.metres(pixels))
 
 
 def _in_view(points: np.ndarray, to_camera: np.ndarray, camera: CameraModel) -> Samples:
     # Not a matrix product, for which BLAS would wake a thread on every core.
     turn, shift = to_camera[:3, :3].astype(np.float32), (to_camera[:3, 3] - camera.origin).tolist()
-    if points.shape[1] > REGISTERED_POINTS:
+    if points.shape[1] > 2 * REGISTERED_POINTS:
         # Most of a sweep lies beside or behind the camera, and need not be projected.
         x, z = np.einsum("ij,jn->in", turn[::2], points)
         is_ahead = abs(x) <= camera.widest * z + (camera.widest * shift[2] + abs(shift[0]))
