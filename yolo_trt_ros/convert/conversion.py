@@ -16,6 +16,7 @@ from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, add_metadat
 from yolo_trt_ros.convert.graph.inputs import fix_size_inputs, widen_int8_input
 from yolo_trt_ros.convert.graph.nms import without_graph_nms
 from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_plugin
+from yolo_trt_ros.convert.graph.residuals import with_folded_sums
 from yolo_trt_ros.convert.graph.splits import without_rejoined_splits
 from yolo_trt_ros.convert.options import AUTO, BuildOptions, shares_of
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
@@ -190,6 +191,8 @@ def convert(source: ModelSource, options: BuildOptions) -> Converted:
     if calibration and not looks_like_cache(calibration):
         frames = graph.pictures([calibration], options.calibration_topic)
     if not is_quantised(graph.body):
+        if options.precision == "int8" and options.dla_core is None:
+            graph.body = with_folded_sums(graph.body)
         graph.body = without_rejoined_splits(graph.body)
     geometry = InputGeometry.of(graph.image)
     add_metadata(graph.body, {"imgsz": str([geometry.height, geometry.width])})
