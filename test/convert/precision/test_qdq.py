@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from support.graphs import save_graph
 from support.int8 import quantisers
 from yolo_trt_ros.convert.precision.calibration_cache import read_cache
 from yolo_trt_ros.convert.precision.int8_calibration import calibrate
@@ -71,6 +72,27 @@ def test_a_residual_adds_two_rounded_tensors_after_an_activation(tmp_path):
     scales, reads = quantised(block(long_way="Relu"), tmp_path / "q.onnx")
     assert reads["sum"] == [True, True] and reads["long"] == [False]
     assert scales["long"] == pytest.approx(2 / 127, rel=0.03)
+
+
+@pytest.mark.parametrize(("gain", "own_range"), [(2, 2), (8, 1)])
+def test_a_convolutions_input_keeps_a_far_finer_scale_than_its_concat(tmp_path, gain, own_range):
+    steps = [
+        ("Conv", "images keep", "raw"),
+        ("Relu", "raw", "stem"),
+        ("Conv", "stem gain", "loud"),
+        ("Concat", "stem loud", "joined"),
+        ("Conv", "joined mix", "scores"),
+    ]
+    nodes = [helper.make_node(op, reads.split(), [made], made) for op, reads, made in steps]
+    nodes[3].attribute.append(helper.make_attribute("axis", 1))
+    keep = np.eye(4, dtype=np.float32)[..., None, None]
+    constants = {"keep": keep, "gain": gain * keep, "mix": np.hstack([keep, keep])}
+    ends = block().graph.input, block().graph.output
+    model = onnx.load(save_graph(tmp_path / "m.onnx", nodes, *ends, constants))
+    scales, reads = quantised(model, tmp_path / "q.onnx")
+    assert scales["stem"] == pytest.approx(own_range / 127, rel=0.03)
+    assert scales["loud"] == scales["joined"] == pytest.approx(gain / 127, rel=0.03)
+    assert reads["joined"] == [True, True]
 
 
 def test_interpolation_makes_new_values_so_it_stays_float(tmp_path):

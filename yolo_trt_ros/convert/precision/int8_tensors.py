@@ -17,6 +17,7 @@ from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring
 # What one step of each INT8 tensor is worth, by name. A tensor without a scale stays in float.
 Scales = Dict[str, float]
 INT8_CHANNELS = 32
+FAR_NARROWER = 3
 _MOVERS = ("Concat", "MaxPool", "Resize", "Slice", "Split")
 _ACTIVATIONS = (
     *("Add", "BatchNormalization", "Clip", "Div", "HardSigmoid", "HardSwish", "LeakyRelu"),
@@ -135,11 +136,21 @@ class Int8Tensors:
         return self.usable({**scales, **dict.fromkeys(names, 0.0)})
 
     def shared(self, scales: Mapping[str, float]) -> Scales:
-        """Each group gets the widest of its members' scales."""
+        """Each group gets the widest of its members' scales. A convolution's input with a far
+        narrower range keeps its own, at the price of a copy into the concat."""
         result = dict(scales)
         for group in self.groups:
-            result.update(dict.fromkeys(group, max(scales.get(name, 0) for name in group)))
+            widest = max(scales.get(name, 0) for name in group)
+            for name in group:
+                is_narrow = 0 < scales.get(name, 0) < widest / FAR_NARROWER
+                if not (is_narrow and self._may_stand_apart(name)):
+                    result[name] = widest
         return self.usable(result)
+
+    def _may_stand_apart(self, name: str) -> bool:
+        readers = {node.op_type for node in self.wiring.consumers[name]}
+        is_moved = name in self.wiring.producer and moved_inputs(self.wiring.producer[name])
+        return readers == {"Conv", "Concat"} and not is_moved
 
 
 def narrow_stem(model: ModelProto, tensors: Int8Tensors) -> list[str]:

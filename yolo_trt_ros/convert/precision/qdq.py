@@ -78,6 +78,7 @@ def with_qdq(model: ModelProto, tensors: Int8Tensors, scales: Scales) -> ModelPr
     writer, weights = _Writer(_with_per_channel_opset(model)), weights_of(model.graph)
     between = tensors.stored(scales)
     convolutions = {node.name for node in tensors.convolutions if node.input[0] in between}
+    convolved = {node.input[0] for node in tensors.convolutions if node.name in convolutions}
 
     def int8_inputs(node: NodeProto) -> list[str]:
         if node.name in convolutions:
@@ -86,6 +87,10 @@ def with_qdq(model: ModelProto, tensors: Int8Tensors, scales: Scales) -> ModelPr
             return [name for name in node.input if name in between]
         moved = moved_inputs(node)
         keeps_scale = len({between.get(name) for name in (*moved, *node.output)}) == 1
+        if node.op_type == "Concat" and node.output[0] in between:
+            # What a convolution reads is rounded anyway, so no float copy need be made of it.
+            scale = between[node.output[0]]
+            return [name for name in moved if between.get(name) == scale or name in convolved]
         return [name for name in moved if keeps_scale and name in between]
 
     for node in writer.model.graph.node:
