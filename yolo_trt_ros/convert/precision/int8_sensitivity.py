@@ -21,7 +21,7 @@ from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
 # How much of the detections' score and overlap INT8 may cost; docs/precision.md gives its mAP.
-ERROR_BUDGET = 0.12
+ERROR_BUDGET = 0.13
 JUDGING_PICTURES, RANKING_PICTURES = 12, 6
 # Past this many groups, neighbours are judged together.
 MAX_TRIALS = 48
