@@ -1,7 +1,7 @@
 """python -m benchmark.int8 DATA: our INT8 engine beside our FP16 one and TensorRT's own INT8.
 
-Needs TensorRT 8.6 or 10, which have a calibrator. The engines are built side by side and timed
-alone, on the whole GPU and on a part of it.
+Needs TensorRT 8.6 or 10, which have a calibrator, and a C compiler. The engines are built side
+by side and timed alone, on the whole GPU and on a part of it.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ import numpy as np
 from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
 from benchmark.peer_calibrator import calibrated_engine
-from benchmark.small_gpu import confine_to
+from benchmark.small_gpu import confine_to, let_children_build_on_a_part
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers
@@ -48,15 +48,12 @@ class Run:
     data: Path
     folder: Path
     level: int | None
-    builds_on_whole_gpu: bool
 
     def model(self, name: str) -> Path:
         return self.data / f"models/{name}.onnx"
 
     def engine(self, name: str, form: str, sms: int) -> Path:
-        return (
-            self.folder / f"{name}-{form}-{WHOLE_GPU if self.builds_on_whole_gpu else sms}.engine"
-        )
+        return self.folder / f"{name}-{form}-{sms}.engine"
 
     def scales(self, name: str, form: str) -> Path:
         return self.folder / f"{name}-{form}.cache"
@@ -142,17 +139,13 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, help="keep the scales and engines here between runs")
     parser.add_argument("--optimization-level", type=int, help="default: TensorRT's")
     parser.add_argument("--sms", type=int, default=8, help="the part's multiprocessors")
-    parser.add_argument(
-        "--build-on-whole-gpu", action="store_true", help="for 8.6, whose builder fails on a part"
-    )
     parser.add_argument("--jobs", type=int, default=4, help="builds at a time")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
-        run = Run(
-            arguments.data, folder, arguments.optimization_level, arguments.build_on_whole_gpu
-        )
+        run = Run(arguments.data, folder, arguments.optimization_level)
         run.folder.mkdir(parents=True, exist_ok=True)
+        let_children_build_on_a_part(Path(scratch))
         return measure(run, (WHOLE_GPU, arguments.sms), arguments.jobs).conclude()
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
+from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.gpu.bindings import cuda_module
@@ -43,6 +46,13 @@ class _Confined:
         self._primary.pop()
         if the_gpu().driver.Context.get_current():
             self._make_current(self._green)
+
+
+def let_children_build_on_a_part(folder: Path) -> None:
+    """See small_gpu.c."""
+    source, library = Path(__file__).with_suffix(".c"), folder.resolve() / "small_gpu.so"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+    os.environ["LD_PRELOAD"] = str(library)
 
 
 def confine_to(multiprocessors: int) -> None:
