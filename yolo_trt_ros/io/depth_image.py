@@ -26,7 +26,8 @@ class DepthImage(NamedTuple):
 
     def metres(self, pixels: np.ndarray) -> np.ndarray:
         """At these indices, counted row after row. NaN where there is no measurement."""
-        values = self.values.take(pixels).astype(np.float32)
+        # Before numpy 2, `take` is several times as slow as this.
+        values = self.values.ravel()[pixels].astype(np.float32)
         values[~((values > 0) & (values < np.inf))] = np.nan
         if self.inverse_offset is None:
             return values * np.float32(self.unit)

@@ -29,13 +29,22 @@ def _along_and_across(x: np.ndarray, y: np.ndarray, yaws: np.ndarray) -> np.ndar
     return np.array([x * cos + y * sin, y * cos - x * sin])
 
 
-def _distances_to_sides(flat: np.ndarray, yaws: np.ndarray) -> np.ndarray:
-    """`flat` is objects x 2 x points, and `yaws` the angles to try, for all or for each."""
+def _axes(yaws: np.ndarray) -> np.ndarray:
+    """Unit vectors along each of the yaws, and then across each."""
     angles = np.concatenate([yaws, yaws + np.pi / 2], -1, dtype=np.float32)
-    turned = np.stack([np.cos(angles), np.sin(angles)], -1) @ flat
+    return np.stack([np.cos(angles), np.sin(angles)], -1)
+
+
+_NEAR = _COARSE[:, None] + _FINE
+_COARSE_AXES, _NEAR_AXES = _axes(_COARSE), _axes(_NEAR)
+
+
+def _distances_to_sides(flat: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """`flat` is objects x 2 x points, and `axes` are those to try, for all or for each."""
+    turned = axes @ flat
     ordered = np.sort(turned)  # the outermost point may be a stray one
     inside = np.minimum(abs(turned - ordered[..., 1:2]), abs(ordered[..., -2:-1] - turned))
-    count = yaws.shape[-1]
+    count = axes.shape[-2] // 2
     return np.asarray(np.einsum("oap->oa", np.minimum(inside[:, :count], inside[:, count:])))
 
 
@@ -45,11 +54,11 @@ def _fitted_yaws(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
     rows = np.arange(len(counts))
     some = (_SPREAD * (counts[:, None] - 1)).astype(np.intp) + rows[:, None] * points.shape[2]
     flat = points[:2].reshape(2, -1).take(some, 1).transpose(1, 0, 2)
-    coarse = _distances_to_sides(flat, _COARSE)
-    near = _COARSE[coarse.argmin(1)][:, None] + _FINE
-    fine, (x, y) = _distances_to_sides(flat, near), flat.sum(2).T
-    is_clear = (fine.min(1) < CLEAR_FIT * coarse.mean(1)) & (counts >= FEWEST_TO_TURN)
-    return np.where(is_clear, near[rows, fine.argmin(1)], np.arctan2(y, x)), is_clear
+    coarse = _distances_to_sides(flat, _COARSE_AXES)
+    best = coarse.argmin(1)
+    fine, (x, y) = _distances_to_sides(flat, _NEAR_AXES[best]), flat.sum(2).T
+    is_clear = (fine.min(1) < CLEAR_FIT / len(_COARSE) * coarse.sum(1)) & (counts >= FEWEST_TO_TURN)
+    return np.where(is_clear, _NEAR[best, fine.argmin(1)], np.arctan2(y, x)), is_clear
 
 
 def _whole_sizes(
@@ -122,5 +131,5 @@ def fit_boxes(
         sizes = np.where(is_swapped, sizes[::-1], sizes)
         yaws = (yaws + is_swapped * np.pi / 2 + np.pi / 2) % np.pi - np.pi / 2
     height = np.maximum(top - bottom, usual[:, 2])
-    centres = np.column_stack([x, y, (bottom + top) / 2])
-    return Boxes(centres, np.column_stack([*sizes, height]), yaws, is_turned, np.hypot(*growth))
+    centres = np.array([x, y, (bottom + top) / 2]).T
+    return Boxes(centres, np.array([*sizes, height]).T, yaws, is_turned, np.hypot(*growth))

@@ -45,8 +45,8 @@ def depth_ranges(
     last = (z < np.inf).sum(1, keepdims=True) - 1
     z = np.minimum(z, z.take(last + starts))
     reach = (last * STRAY_SHARE).astype(np.intp) + 1
-    ahead = z.take(np.minimum(places[:-1] + reach, last) + starts) - z[:, :-1]
-    behind = z[:, 1:] - z.take(np.maximum(places[1:] - reach, 0) + starts)
+    ahead = z.ravel()[np.minimum(places[:-1] + reach, last) + starts] - z[:, :-1]
+    behind = z[:, 1:] - z.ravel()[np.maximum(places[1:] - reach, 0) + starts]
     side = (boxes[:, 2:] - boxes[:, :2]).min(1, keepdims=True) / focal_length
     gap = np.maximum(z[:, :-1] * np.maximum(GAP_OF_SIDE * side, GAP_OF_DISTANCE), GAP_METRES)
     labels = np.zeros((count, length), np.intp)

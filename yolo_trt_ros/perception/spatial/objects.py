@@ -84,16 +84,17 @@ class Objects:
     def covariances(self) -> np.ndarray:
         """6x6 each. A rule of thumb: least sure along the line of sight."""
         boxes, upright = self.boxes, self.view.upright
-        distances = np.linalg.norm(boxes.centres, axis=1)
+        distances = np.hypot.reduce(boxes.centres, 1)
         sights = boxes.centres @ upright / np.maximum(distances, 1e-6)[:, None]
         everywhere = NOISE**2 + (NOISE_OF_SIZE * boxes.sizes.max(1)) ** 2
         along = (NOISE_OF_DISTANCE * distances) ** 2 + (NOISE_OF_UNSEEN * boxes.unseen) ** 2
         covariances = np.zeros((len(self), 6, 6))
-        covariances[:, :3, :3] = everywhere[:, None, None] * np.eye(3)
-        covariances[:, :3, :3] += along[:, None, None] * sights[:, :, None] * sights[:, None]
+        covariances[:, :3, :3] = along[:, None, None] * sights[:, :, None] * sights[:, None]
+        diagonals = covariances.reshape(-1, 36)[:, ::7]
+        diagonals[:, :3] += everywhere[:, None]
         is_unknown = ~boxes.is_turned[:, None] & (upright[2] != 0)
         angles = np.where(is_unknown, UNKNOWN_ANGLE_NOISE, FITTED_ANGLE_NOISE)
-        covariances[:, (3, 4, 5), (3, 4, 5)] = angles**2
+        diagonals[:, 3:] = angles**2
         return covariances
 
     def points(self) -> tuple[np.ndarray, np.ndarray]:
@@ -143,9 +144,9 @@ def locate(
     is_object = (samples.z >= near) & (samples.z <= far)
     counts = is_object.sum(1)
     starts = (counts.cumsum() - counts)[:, None]
-    members = np.flatnonzero(is_object).take(
+    members = np.flatnonzero(is_object)[
         starts + np.minimum(np.arange(z.shape[1]), counts[:, None] - 1)
-    )
+    ]
     surface = points.reshape(3, -1).take(members, 1)
     usual = class_sizes[result.class_ids[placed]]
     boxes = fit_boxes(surface, counts, usual, view.outward(result.boxes[placed]), may_turn)

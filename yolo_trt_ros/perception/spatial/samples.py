@@ -65,9 +65,9 @@ def from_aligned_depth(result: Result, depth: DepthImage) -> Samples:
     pixels = _pixels(u, v, (height, width), width / result.width)
     z = depth.metres(pixels)
     if (labels := result.instance_mask) is not None:
-        under = labels.take(
+        under = labels.ravel()[
             pixels if labels.shape == (height, width) else _pixels(u, v, labels.shape)
-        )
+        ]
         z[under != np.arange(1, len(result) + 1)[:, None]] = np.nan
     # In a small box, many samples are the same pixel.
     distinct = np.minimum(sizes.prod(1) * (width / result.width) ** 2 / z.shape[1], 1)
@@ -78,10 +78,12 @@ def from_aligned_depth(result: Result, depth: DepthImage) -> Samples:
 @lru_cache(maxsize=32)
 def _spread_over(camera: CameraModel, count: int) -> tuple[np.ndarray, np.ndarray]:
     columns, rows = (_lattice(count) * np.c_[list(camera.size)]).astype(np.intp)
-    # Waiting for memory is most of the time, so the other rows are not touched.
+    # Waiting for memory is most of the time, so few rows are read, each from left to right.
     rows -= rows % max(camera.size[1] // REGISTERED_ROWS, 1)
-    x, y = camera.rays(columns.astype(np.float32), rows.astype(np.float32))
-    return rows * camera.size[0] + columns, np.array([x, y, np.ones_like(x)], np.float32)
+    pixels = np.sort(rows * camera.size[0] + columns)
+    v, u = np.array(np.divmod(pixels, camera.size[0]), np.float32)
+    x, y = camera.rays(u, v)
+    return pixels, np.array([x, y, np.ones_like(x)], np.float32)
 
 
 def points_of(depth: DepthImage, camera: CameraModel, result: Result) -> np.ndarray:
@@ -109,24 +111,24 @@ def _in_view(points: np.ndarray, to_camera: np.ndarray, camera: CameraModel) -> 
         (z > NEAREST_METRES) & (u > -0.5) & (u < width - 0.5) & (v > -0.5) & (v < height - 0.5)
     )
     # Drivers put a beam that hit nothing at the sensor's origin.
-    seen = np.flatnonzero(is_seen & (z != np.float32(shift[2])))
-    return Samples(u.take(seen), v.take(seen), z.take(seen))
+    is_seen &= z != np.float32(shift[2])
+    return Samples(u[is_seen], v[is_seen], z[is_seen])
 
 
 def _under_masks(seen: Samples, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The points' indices, one detection's after the other's; and how many each has."""
-    under = labels.take(_pixels(seen.u, seen.v, labels.shape))
+    under = labels.ravel()[_pixels(seen.u, seen.v, labels.shape)]
     order = under.argsort(kind="stable")
-    ends = under.take(order).searchsorted(np.arange(count + 1, dtype=under.dtype), "right")
-    return order[ends[0] : ends[-1]], np.diff(ends)
+    ends = under[order].searchsorted(np.arange(count + 1, dtype=under.dtype), "right")
+    return order[ends[0] : ends[-1]], ends[1:] - ends[:-1]
 
 
 def _under_boxes(seen: Samples, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `_under_masks`. Sorted by their rows, only the points between two of those are tried."""
     rows = (seen.v + 0.5).astype(np.int16)
     order, edges = rows.argsort(kind="stable"), boxes.round().astype(np.int16)
-    columns = (seen.u + 0.5).astype(np.int16).take(order)
-    bands = rows.take(order).searchsorted(edges[:, 1::2]).tolist()
+    columns = (seen.u + 0.5).astype(np.int16)[order]
+    bands = rows[order].searchsorted(edges[:, 1::2]).tolist()
     groups = [
         order[first:last][(columns[first:last] >= left) & (columns[first:last] < right)]
         for (first, last), (left, right) in zip(bands, edges[:, ::2].tolist())
@@ -157,6 +159,6 @@ def from_points(
         counts > length, (_shares(length) * counts).astype(np.intp), np.arange(length)
     )
     chosen = members.take(places + counts.cumsum(0) - counts, mode="clip")
-    u, v, z = (values.take(chosen) for values in seen)
+    u, v, z = (values[chosen] for values in seen)
     z[(places >= counts) | (counts < MIN_POINTS)] = np.nan
     return Samples(u, v, z)

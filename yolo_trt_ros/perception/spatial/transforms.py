@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import logging
 import math
 import threading
@@ -40,9 +41,9 @@ def matrix_of(pose: Sequence[float]) -> np.ndarray:
 
 
 def inverted(transform: np.ndarray) -> np.ndarray:
-    inverse = np.eye(4)
-    inverse[:3, :3] = transform[:3, :3].T
-    inverse[:3, 3] = -inverse[:3, :3] @ transform[:3, 3]
+    inverse = transform.copy()
+    inverse[:3, :3] = turn = transform[:3, :3].T
+    inverse[:3, 3] = -turn.dot(transform[:3, 3])
     return inverse
 
 
@@ -148,11 +149,9 @@ class TransformBuffer:
             for link in moving:
                 link.check_covers(stamp)
             poses = [[_between(*link.around(stamp), stamp) for link in way] for way in (up, down)]
-        in_ancestor = [np.eye(4), np.eye(4)]
-        for side, way in enumerate(poses):
-            for pose in way:
-                in_ancestor[side] = matrix_of(pose) @ in_ancestor[side]
-        return np.asarray(inverted(in_ancestor[1]) @ in_ancestor[0])
+        upward, downward = ([matrix_of(pose) for pose in way] for way in poses)
+        steps = [*map(inverted, downward), *reversed(upward)]
+        return functools.reduce(np.dot, steps) if steps else np.eye(4)
 
     def _ancestry(self, frame: str, stamp: int) -> list[str]:
         names = [frame]
