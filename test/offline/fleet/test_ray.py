@@ -48,7 +48,7 @@ def test_both_nodes_work_and_each_worker_keeps_its_model(cluster, start, tmp_pat
     write_bags(tmp_path / "bags", "abcdef", 100)
     nodes_of_workers = {}
     # A model that is loaded on the CPU warns of this flag.
-    with start("--workspace-mb", 64) as run:
+    with start("--backend", "onnxruntime", "--workspace-mb", 64) as run:
         while run.poll() is None:
             if worker := worker_in_mid_bag([cluster.pid], tmp_path / "out", seconds=0.2):
                 nodes_of_workers[worker.pid] = worker.ppid()
