@@ -11,6 +11,8 @@ import yaml
 from support.bags import read_results, serialised, write_bag
 from support.scenes import assert_finds_scene
 from yolo_trt_ros.io.bags.message_types import typestore
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
+from yolo_trt_ros.runners.cuda.runner import CudaRunner
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 
@@ -101,6 +103,22 @@ def test_the_result_is_the_same_every_time_and_reads_with_mcaps_own_reader(repla
     assert (
         mask.data.reshape(240, 320) == np.tensordot([1, 2, 3], SCENES[5].masks, 1)
     ).mean() > 0.98
+
+
+def test_raw_images_are_read_into_the_runners_memory(replay, tmp_path, backend, monkeypatch):
+    loans, runner = [], CudaRunner if backend == "tensorrt" else CpuRunner
+
+    def lend(self, size, plain=runner.frame_memory):
+        loans.append(size)
+        return plain(self, size) if runner is CudaRunner else plain(size)
+
+    monkeypatch.setattr(runner, "frame_memory", lend)
+    bag = write_bag(tmp_path / "in", PICTURES, "mcap")
+    output, _ = replay(bag, "--backend", backend, "--with-input")
+    assert len(arrays := read_results(output)) == len(loans) == len(SCENES)
+    assert_are_the_scenes(arrays)
+    copies = [image.data for image in read_results(output, "/camera/image")]
+    assert np.array_equal(copies, [picture.ravel() for picture in PICTURES])
 
 
 UPSTREAM_HASHES = {

@@ -82,7 +82,7 @@ class _ReplayedCamera:
         self.pipeline = Pipeline(camera.values, self, transforms)
         self.stream, self.last_time = ImageStream(), 0
         self.rate_limit = RateLimit(camera.values["max_rate"])
-        self.write: Callable[[str, bytes], None]
+        self.write: Callable[[str, bytes | memoryview], None]
         self.film: Callable[[np.ndarray], None] | None = None
         self._masks, self._tally = masks, tally
         self._logged: set[str] = set()
@@ -92,7 +92,7 @@ class _ReplayedCamera:
             self.film is not None if topic == OVERLAY else self._masks or topic not in MASK_TOPICS
         )
 
-    def publish(self, topic: str, message: bytes) -> None:
+    def publish(self, topic: str, message: bytes | memoryview) -> None:
         self.write(f"{self.prefix}/{topic}", message)
 
     def show(self, header: Header, draw: Callable[[], np.ndarray]) -> None:
@@ -144,7 +144,9 @@ class Replay:
         self._cameras = [
             _ReplayedCamera(camera, masks, self._tally, transforms) for camera in cameras
         ]
-        self._readers_for_3d: dict[str, list[Callable[[bytes], None]]] = defaultdict(list)
+        self._readers_for_3d: dict[str, list[Callable[[bytes | memoryview], None]]] = defaultdict(
+            list
+        )
         self._tf_topics = {}
         if any(needs_transforms(camera.values) for camera in cameras):
             self._tf_topics = transform_topics(bag, node_name)
@@ -192,7 +194,12 @@ class Replay:
         topics = {*self._topics, *self._copied}
         with ExitStack() as stack:
             self._open_outputs(stack, loaded, output)
-            ahead = stack.enter_context(closing(read_ahead(self._bag.messages(topics))))
+            # The GPU then takes raw images from where they were read to.
+            raw = (each.topic for each in self._cameras if self._bag.types[each.topic] == IMAGE)
+            read = self._bag.messages(
+                topics, dict.fromkeys(raw, loaded.scheduler.runner.frame_memory)
+            )
+            ahead = stack.enter_context(closing(read_ahead(read)))
             messages = _with_progress(ahead, sum(self._bag.counts[topic] for topic in topics))
             while not self._is_read:
                 for inference in loaded.scheduler.stream(self._requests(loaded, messages)):

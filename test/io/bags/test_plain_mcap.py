@@ -43,12 +43,25 @@ def test_the_wanted_topics_come_by_time(tmp_path, topics, caplog, monkeypatch):
     assert read(write(tmp_path / "a.mcap"), topics) == expected and not caplog.text
 
 
+def test_a_topic_is_read_into_the_memory_given_for_it(tmp_path):
+    given = []
+
+    def memory(size):
+        given.append(np.empty(size, np.uint8))
+        return given[-1]
+
+    with open_bag(write(tmp_path / "a.mcap")) as bag:
+        found = list(bag.messages(("/t0", "/t1", "/t2"), {"/t1": memory}))
+    assert found == (expected := sorted(SENT, key=lambda each: each[1]))
+    assert list(map(bytes, given)) == [data for topic, _, data in expected if topic == "/t1"]
+
+
 @pytest.mark.parametrize(
     "options", [{"enable_crcs": True}, {"compression": mcap.CompressionType.ZSTD}], ids=str
 )
 def test_other_files_are_left_to_the_library(tmp_path, options, monkeypatch):
     monkeypatch.setattr(indexed, "plain_records", None)
-    found = indexed.records(write(tmp_path / "a.mcap", **options), None)
+    found = indexed.records(write(tmp_path / "a.mcap", **options), None, {})
     assert sorted((each.topic, each.nanoseconds, each.data) for each in found) == sorted(SENT)
 
 

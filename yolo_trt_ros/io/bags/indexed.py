@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from yolo_trt_ros.core.frame import NewMemory
 from yolo_trt_ros.io.bags.plain_mcap import is_plain, plain_records
 from yolo_trt_ros.io.bags.salvage import Record
 from yolo_trt_ros.io.bags.storage_files import is_ros_1_bag, under_a_plain_name
@@ -52,7 +53,7 @@ def topic_counts(file: Path) -> list[tuple[str, str, int]]:
     with file.open("rb") as stream:
         summary = _mcap_reader(stream).get_summary()
     if not (summary and summary.statistics):
-        seen = Counter((record.topic, record.type) for record in records(file, None))
+        seen = Counter((record.topic, record.type) for record in records(file, None, {}))
         return [(topic, type_name, count) for (topic, type_name), count in seen.items()]
     types = {key: _type_of(schema) for key, schema in summary.schemas.items()}
     counts = summary.statistics.channel_message_counts
@@ -62,7 +63,9 @@ def topic_counts(file: Path) -> list[tuple[str, str, int]]:
     ]
 
 
-def records(file: Path, topics: Collection[str] | None) -> Iterator[Record]:
+def records(
+    file: Path, topics: Collection[str] | None, into: Mapping[str, NewMemory]
+) -> Iterator[Record]:
     if is_ros_1_bag(file):
         with require("rosbags.rosbag1", "reading a bag").Reader(file) as reader:
             wanted = [
@@ -86,7 +89,7 @@ def records(file: Path, topics: Collection[str] | None) -> Iterator[Record]:
         with file.open("rb") as stream:
             summary = _mcap_reader(stream).get_summary()
             if is_plain(stream.fileno(), summary):
-                yield from plain_records(stream.fileno(), summary, topics)
+                yield from plain_records(stream.fileno(), summary, topics, into)
                 return
     rosbag2 = require("rosbags.rosbag2", "reading a bag")
     with under_a_plain_name(file) as plain, rosbag2.Reader(plain) as reader:

@@ -9,9 +9,10 @@ from __future__ import annotations
 import heapq
 import os
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from yolo_trt_ros.core.frame import NewMemory
 from yolo_trt_ros.io.bags.salvage import Record
 
 # What stands before the contents of these records; see mcap.dev/spec.
@@ -49,24 +50,32 @@ def _places(file: int, chunk: Any, channels: Collection[int]) -> Iterator[tuple[
                 yield time, start + place, end
 
 
-def _record(file: int, summary: Any, time: int, start: int, chunk_end: int) -> Record:
+def _record(
+    file: int, summary: Any, into: Mapping[str, NewMemory], time: int, start: int, chunk_end: int
+) -> Record:
     op, length, channel_id, _, logged, _ = _head(file, _MESSAGE, start)
     end = start + _NOT_IN_THE_LENGTH + length
     if (op, logged) != (_MESSAGE_OP, time) or end > chunk_end:
         raise ValueError(f"the message at byte {start} is not as the index says")
-    channel = summary.channels[channel_id]
-    data = os.pread(file, end - start - _MESSAGE.size, start + _MESSAGE.size)
+    channel, first = summary.channels[channel_id], start + _MESSAGE.size
+    if channel.topic in into and end > first:
+        memory = into[channel.topic](end - first).data
+        data: bytes | memoryview = memory[: os.preadv(file, [memory], first)]
+    else:
+        data = os.pread(file, end - first, first)
     return Record(channel.topic, summary.schemas[channel.schema_id].name, time, data)
 
 
-def plain_records(file: int, summary: Any, topics: Collection[str] | None) -> Iterator[Record]:
+def plain_records(
+    file: int, summary: Any, topics: Collection[str] | None, into: Mapping[str, NewMemory]
+) -> Iterator[Record]:
     """By time, although chunks may overlap."""
     channels = {k for k, each in summary.channels.items() if topics is None or each.topic in topics}
     waiting: list[tuple[int, int, int]] = []
     for chunk in sorted(summary.chunk_indexes, key=lambda chunk: chunk.message_start_time):
         while waiting and waiting[0][0] < chunk.message_start_time:
-            yield _record(file, summary, *heapq.heappop(waiting))
+            yield _record(file, summary, into, *heapq.heappop(waiting))
         for place in _places(file, chunk, channels):
             heapq.heappush(waiting, place)
     for place in sorted(waiting):
-        yield _record(file, summary, *place)
+        yield _record(file, summary, into, *place)

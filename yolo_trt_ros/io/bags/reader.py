@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
+from yolo_trt_ros.core.frame import NewMemory
 from yolo_trt_ros.io.bags import indexed
 from yolo_trt_ros.io.bags.other_formats import TRANSLATIONS, Translation
 from yolo_trt_ros.io.bags.salvage import Record, salvage
@@ -26,7 +27,7 @@ MAX_MESSAGE_BYTES = 1 << 30
 class Message(NamedTuple):
     topic: str
     nanoseconds: int
-    data: bytes
+    data: bytes | memoryview
 
 
 class Bag:
@@ -83,11 +84,13 @@ class Bag:
             "%s is cut short or damaged (%s); reading what is readable", file, one_line(error, 100)
         )
 
-    def _records(self, file: Path, topics: Collection[str]) -> Iterator[Record]:
+    def _records(
+        self, file: Path, topics: Collection[str], into: Mapping[str, NewMemory]
+    ) -> Iterator[Record]:
         given: Counter[str] = Counter()
         if file not in self._damaged:
             try:
-                for record in indexed.records(file, topics):
+                for record in indexed.records(file, topics, into):
                     given[record.topic] += 1
                     yield record
                 return
@@ -98,14 +101,17 @@ class Bag:
             if record.topic in topics and given[record.topic] < 0:
                 yield record
 
-    def messages(self, topics: Collection[str]) -> Generator[Message, None, None]:
+    def messages(
+        self, topics: Collection[str], into: Mapping[str, NewMemory] | None = None
+    ) -> Generator[Message, None, None]:
+        """A topic in `into` is read into that memory, where the storage allows."""
         for file in self._files:
-            for topic, _, time, data in self._records(file, topics):
+            for topic, _, time, data in self._records(file, topics, into or {}):
                 data = self._inflated(data) if data[:4] == _ZSTD_MAGIC else data
                 translation = self._translations.get(topic)
-                yield Message(topic, time, translation.of(data) if translation else data)
+                yield Message(topic, time, translation.of(bytes(data)) if translation else data)
 
-    def _inflated(self, data: bytes) -> bytes:
+    def _inflated(self, data: bytes | memoryview) -> bytes | memoryview:
         """A message that does not inflate is passed on, to be counted as a bad one."""
         try:
             if self._zstd.frame_content_size(data) <= MAX_MESSAGE_BYTES:

@@ -15,7 +15,7 @@ class Record(NamedTuple):
     topic: str
     type: str
     nanoseconds: int
-    data: bytes
+    data: bytes | memoryview
 
 
 def salvage(file: Path) -> Iterator[Record]:

@@ -7,11 +7,11 @@ import shutil
 import sqlite3
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable, Union
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.message_types import typestore
@@ -25,6 +25,7 @@ METADATA_VERSION = 8
 LABEL_INFO = "vision_msgs/msg/LabelInfo"
 STORAGES = ("mcap", "sqlite3")
 MAX_WAITING_MESSAGES = 12
+Write = Callable[[str, int, Union[bytes, memoryview]], None]  # topic, nanoseconds, message
 _FOREVER = (2147483647, 4294967295)
 
 
@@ -72,7 +73,7 @@ def notes_of(path: Path) -> dict[str, str]:
 @contextmanager
 def _opened(
     path: Path, storage: str, types: Mapping[str, str], notes: Mapping[str, str]
-) -> Iterator[Callable[[str, int, bytes], None]]:
+) -> Iterator[Write]:
     rosbag2 = require("rosbags.rosbag2", "writing a bag")
     plugin = rosbag2.StoragePlugin[storage.upper()]
     writer = rosbag2.Writer(path, version=METADATA_VERSION, storage_plugin=plugin)
@@ -95,11 +96,11 @@ def _opened(
 
 
 @contextmanager
-def _on_a_thread(opened: Any) -> Iterator[Callable[[str, int, bytes], None]]:
+def _on_a_thread(opened: Any) -> Iterator[Write]:
     """From opening to closing, since SQLite keeps to one thread."""
     waiting: deque[Future[None]] = deque()
 
-    def write_later(topic: str, time: int, message: bytes) -> None:
+    def write_later(topic: str, time: int, message: bytes | memoryview) -> None:
         waiting.append(thread.submit(write, topic, time, message))
         if len(waiting) > MAX_WAITING_MESSAGES:
             waiting.popleft().result()
@@ -115,8 +116,8 @@ def _on_a_thread(opened: Any) -> Iterator[Callable[[str, int, bytes], None]]:
 @contextmanager
 def bag_writer(
     path: Path, storage: str, types: Mapping[str, str], notes: Mapping[str, str] | None = None
-) -> Iterator[Callable[[str, int, bytes], None]]:
-    """Yields `write(topic, nanoseconds, message)`. `notes` are read at the end."""
+) -> Iterator[Write]:
+    """`notes` are read at the end."""
     refuse_existing(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     name = _plain_name(path)

@@ -45,7 +45,7 @@ def _keyed(bag: Bag, topic: str) -> Iterator[tuple[FrameKey, bytes]]:
     seen: Counter[int] = Counter()
     for message in bag.messages([topic]):
         stamp = read_header(message.data).nanoseconds
-        yield (stamp, seen[stamp]), message.data
+        yield (stamp, seen[stamp]), bytes(message.data)
         seen[stamp] += 1
 
 

@@ -102,7 +102,7 @@ def _sides(messages: Sequence[bytes | None], shown: _Shown | None, limits: Toler
 
 
 def _stamped(bag: Bag, topic: str, stamps: set[int]) -> dict[int, bytes]:
-    messages = (message.data for message in bag.messages([topic]))
+    messages = (bytes(message.data) for message in bag.messages([topic]))
     return {stamp: data for data in messages if (stamp := read_header(data).nanoseconds) in stamps}
 
 
