@@ -20,7 +20,7 @@ class Outputs(Protocol):
     def wanted(self, topic: str) -> bool:
         """Of a name in MESSAGE_TYPES, or OVERLAY. What nobody wants is not made."""
 
-    def publish(self, topic: str, message: bytes) -> None: ...
+    def publish(self, topic: str, message: bytes | memoryview) -> None: ...
 
     def show(self, header: Header, draw: Callable[[], np.ndarray]) -> None:
         """`draw` makes the RGB overlay. It may be called later, on any thread, or never."""

@@ -58,7 +58,7 @@ class Publishers:
             )
         return topic in self._data and bool(self._data[topic].get_subscription_count())
 
-    def publish(self, topic: str, message: bytes) -> None:
+    def publish(self, topic: str, message: bytes | memoryview) -> None:
         self._statistics.note_size(message)
         publish(self._data[topic], message)
 

@@ -47,15 +47,15 @@ def _detections(frame: Processed) -> bytes:
     )
 
 
-def _instance_mask(frame: Processed) -> bytes | None:
+def _instance_mask(frame: Processed) -> memoryview | None:
     labels = frame.result.instance_mask
-    return None if labels is None else images.image(frame.header, labels)
+    return None if labels is None else images.mask(frame.header, labels)
 
 
-def _class_mask(frame: Processed) -> bytes | None:
+def _class_mask(frame: Processed) -> memoryview | None:
     if (labels := frame.result.instance_mask) is None:
         return None
-    return images.image(frame.header, class_mask(frame.result, labels, len(frame.names)))
+    return images.mask(frame.header, class_mask(frame.result, labels, len(frame.names)))
 
 
 def _keypoints(frame: Processed) -> bytes | None:
@@ -64,7 +64,7 @@ def _keypoints(frame: Processed) -> bytes | None:
 
 
 # A mask is None if nobody wanted it yet when its frame was submitted.
-WRITERS: dict[str, Callable[[Processed], bytes | None]] = {
+WRITERS: dict[str, Callable[[Processed], bytes | memoryview | None]] = {
     "detections": _detections,
     "instance_mask": _instance_mask,
     "class_mask": _class_mask,

@@ -91,7 +91,7 @@ class Taker:
         return memory.data[: message.length]
 
 
-def publish(publisher: Any, data: bytes | bytearray) -> None:
+def publish(publisher: Any, data: bytes | bytearray | memoryview) -> None:
     address = np.frombuffer(data, np.uint8).ctypes.data
     message = _Serialised(address, len(data), len(data), _ALLOCATOR)
     with publisher.handle:

@@ -39,13 +39,13 @@ def rcl_is_checked() -> bool:
     return False
 
 
-def publish(publisher: Any, message: bytes) -> None:
+def publish(publisher: Any, message: bytes | memoryview) -> None:
     if len(message) >= DIRECT_FROM_BYTES and rcl_is_checked():
         from yolo_trt_ros.ros.transport import rcl
 
         rcl.publish(publisher, message)
     else:
-        publisher.publish(message)
+        publisher.publish(bytes(message))
 
 
 class Subscription:
