@@ -29,6 +29,7 @@ from yolo_trt_ros.convert.precision.fp16 import HALF_SUFFIX, to_fp16
 from yolo_trt_ros.convert.precision.fp16_audit import Finding, audit_activations, audit_weights
 from yolo_trt_ros.convert.precision.fp32 import is_quantised, to_fp32
 from yolo_trt_ros.convert.precision.int8_calibration import calibrate, scales_from_cache
+from yolo_trt_ros.convert.precision.int8_fusions import without_partly_float_fusions
 from yolo_trt_ros.convert.precision.int8_sensitivity import (
     JUDGING_PICTURES,
     without_sensitive_tensors,
@@ -112,7 +113,7 @@ class Converted:
     reference: FloatGraph
     body: ModelProto
     fp32_layers: frozenset[str]  # those that a builder must not lower
-    int8_scales: Scales = field(default_factory=dict)
+    int8_scales: Scales = field(default_factory=dict)  # as a cache holds them; Q/DQ may use fewer
 
     @property
     def tail(self) -> PluginTail | None:
@@ -164,9 +165,10 @@ def _to_int8(
         scales = scales_from_cache(tensors, read_cache(options.calibration_path))
     else:
         scales = _calibrated_scales(graph, tensors, frames, on_dla)
-    if not scales:
+    built = scales if on_dla else without_partly_float_fusions(tensors, scales)
+    if not built:
         raise InputError("no layer of this model can be made INT8; use precision fp16")
-    body = graph.body if on_dla else with_qdq(graph.body, tensors, scales)
+    body = graph.body if on_dla else with_qdq(graph.body, tensors, built)
     return Converted(graph, body, kept, scales)
 
 

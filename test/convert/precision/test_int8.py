@@ -13,6 +13,7 @@ from support.int8 import quantisers
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, is_rtx
 from yolo_trt_ros.convert.precision.calibration_cache import read_cache
 from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
@@ -218,6 +219,22 @@ def assert_the_engine_check_passes_it_and_sees_wrong_masks(source, graph):
     assert disagreement(model, same_masks, expected, is_int8=True) == ""
     mirrored = {**found, "output1": found["output1"][..., ::-1].copy()}
     assert "masks overlap by only" in disagreement(model, mirrored, expected, is_int8=True)
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(3600)  # at the default optimisation level
+@pytest.mark.parametrize(
+    "file", ["yolox_nano.onnx", "yolo11n.onnx", "yolo26n.onnx", "yolo-fastest-1.1.cfg"]
+)
+def test_models_with_depthwise_layers_build_in_int8(cli, data, tmp_path, file):
+    if is_rtx(import_tensorrt()):
+        pytest.skip("TensorRT-RTX 1.5 has no INT8 convolutions")
+    model, engine = data / "models" / file, tmp_path / "m.engine"
+    flags = ("--precision", "int8", "--calibration", data / "calibration-photos")
+    code, _, errors = cli("build", model, *flags, "-o", engine)
+    assert code == 0, errors
+    plain = box_map(cli, data, tmp_path, model, "--backend", "onnxruntime")
+    assert box_map(cli, data, tmp_path, engine) >= plain - 0.02
 
 
 @pytest.mark.gpu

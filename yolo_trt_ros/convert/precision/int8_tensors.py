@@ -19,7 +19,7 @@ Scales = Dict[str, float]
 INT8_CHANNELS = 32
 FAR_NARROWER = 3
 _MOVERS = ("Concat", "MaxPool", "Resize", "Slice", "Split")
-_ACTIVATIONS = (
+ACTIVATIONS = (
     *("Add", "BatchNormalization", "Clip", "Div", "HardSigmoid", "HardSwish", "LeakyRelu"),
     *("Mish", "Mul", "Relu", "Sigmoid", "Softplus", "Tanh"),
 )
@@ -92,7 +92,7 @@ class Int8Tensors:
             name = node.output[0]
             readers = [reader for reader in wiring.consumers[name] if reader.op_type != "Shape"]
             leads_on = readers and all(
-                reader.op_type in _ACTIVATIONS
+                reader.op_type in ACTIVATIONS
                 and (reader.output[0] in rounded or reader.output[0] in ends_rounded)
                 for reader in readers
             )
@@ -100,7 +100,7 @@ class Int8Tensors:
                 ends_rounded.add(name)
         found: list[str] = []
         for node in wiring.graph.node:
-            is_step = node.op_type in (*CONVOLUTIONS, *_ACTIVATIONS)
+            is_step = node.op_type in (*CONVOLUTIONS, *ACTIVATIONS)
             follows_int8 = any(name in rounded or name in found for name in node.input)
             if is_step and follows_int8 and node.output[0] in ends_rounded:
                 found.append(node.output[0])
