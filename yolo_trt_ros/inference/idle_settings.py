@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.source import ModelSource
 
+WITH_THREADS = ("onnxruntime", "litert")
 _FOR_BUILDING = ("calibration", "workspace_mb")
 _BACKENDS_OF_SETTING = {
     **dict.fromkeys(
         (*_FOR_BUILDING, "dla_core", "plugin_libraries", "jpeg_decoder"), ("tensorrt",)
     ),
     "delegate": ("litert",),
-    "threads": ("onnxruntime", "litert"),
+    "threads": WITH_THREADS,
     "triton_timeout": ("triton",),
 }
 

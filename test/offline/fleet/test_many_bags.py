@@ -15,6 +15,8 @@ from support.fleet import (
     worker_in_mid_bag,
     write_bags,
 )
+from yolo_trt_ros.offline.fleet import job
+from yolo_trt_ros.perception.parameters.table import DEFAULTS
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -44,6 +46,16 @@ def test_each_result_is_that_of_a_single_replay(cli, replay, bags, tmp_path, job
         shutil.move(bags / name, bags / name.replace("#", ""))
     plain = [name.replace("#", "") for name in NAMES]
     assert_equal_single_replays(cli, bags, tmp_path / "out", plain, "--tracking")
+
+
+@pytest.mark.parametrize(("asked", "on_the_cpu"), [(0, 3), (2, 2)])
+def test_only_a_model_on_the_cpu_gets_a_workers_share_of_the_cores(
+    backend, asked, on_the_cpu, monkeypatch
+):
+    monkeypatch.setattr(job, "LoadedModel", lambda model, settings, select: settings)
+    values = {**DEFAULTS, "model": str(SAMPLE_MODEL), "backend": backend, "threads": asked}
+    settings = job.Job(values, "/yolo", [], True, False, None, cores=3).load(None)
+    assert settings.threads == (asked if backend == "tensorrt" else on_the_cpu)
 
 
 def test_bad_bags_fail_alone_and_are_named(replay, bags, tmp_path):

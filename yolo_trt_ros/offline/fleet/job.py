@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
+from yolo_trt_ros.inference.backends import choose_backend
+from yolo_trt_ros.inference.idle_settings import WITH_THREADS
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.bags.storage_files import present_files
@@ -60,9 +62,7 @@ class Job:
     storage: str | None
     fingerprint: str = ""  # of all that the results depend on
     may_replace: bool = False
-
-    def with_threads(self, threads: int) -> Job:
-        return replace(self, values={**self.values, "threads": self.values["threads"] or threads})
+    cores: int = 0  # one worker's share, for a model that runs on the CPU
 
     def replay_of(self, bag: Bag, video: Path | None = None) -> Replay:
         cameras = find_cameras(bag, self.values, self.node, self.topics)
@@ -73,6 +73,9 @@ class Job:
         if self.topics and values["calibration"] and not values["calibration_topic"]:
             values["calibration_topic"] = replay.first_topic
         settings = settings_for(values)
+        backend, _ = choose_backend(settings.backend, settings.source(values["model"]))
+        if backend.name in WITH_THREADS:
+            settings = replace(settings, threads=settings.threads or self.cores)
         return LoadedModel(values["model"], settings, lambda names: selection_for(values, names))
 
     def mark_for(self, bag: Path) -> str:

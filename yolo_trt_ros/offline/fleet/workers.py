@@ -9,12 +9,12 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Protocol, Tuple
 
 from yolo_trt_ros.core.errors import InputError, one_line
-from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.offline.fleet.job import BagReport, Job, Worker
 from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.cores import usable_cores
@@ -69,8 +69,7 @@ class _Process:
 
 @contextmanager
 def on_this_machine(job: Job, count: int) -> Iterator[Pool]:
-    shared = job if has_nvidia_gpu() else job.with_threads(max(usable_cores() // count, 1))
-    yield partial(_Process, shared), count
+    yield partial(_Process, replace(job, cores=max(usable_cores() // count, 1))), count
 
 
 class _Actor:
@@ -110,10 +109,7 @@ def on_ray(job: Job, address: str, asked: int | None) -> Iterator[Pool]:
         cpus, gpus = (int(ray.cluster_resources().get(kind, 0)) for kind in ("CPU", "GPU"))
         if not (count := min(asked or gpus or cpus, cpus)):
             raise InputError(f"the Ray cluster at {address} has no CPUs; add a node that has")
-        if gpus:
-            resources = {"num_cpus": 1, "num_gpus": (100 // -(-count // gpus)) / 100}
-        else:
-            resources, job = {"num_cpus": 1}, job.with_threads(1)
-        yield partial(_Actor, ray, job, resources), count
+        resources = {"num_cpus": 1, "num_gpus": (100 // -(-count // gpus)) / 100 if gpus else 0}
+        yield partial(_Actor, ray, replace(job, cores=1), resources), count
     finally:
         ray.shutdown()
