@@ -18,6 +18,7 @@ from yolo_trt_ros.perception.tracking.tracker import WEAK_THRESHOLD
 
 FRAMES, RATE, PERSON = 795, 10, 0
 SMALLEST_SIDE = 4
+SO_FAR = {(0.25, "people"): 1.45, (0.25, "all"): 1.9}
 
 
 def camera_motion(work: Workload, report: Report) -> None:
@@ -74,5 +75,5 @@ def street(work: Workload, report: Report) -> None:
             f"ids of {name} at {score}, swaying over still",
             swaying / still,
             at_most=1.3,
-            so_far=1.6 if only == PERSON else 2,
+            so_far=SO_FAR.get((score, name)),
         )

@@ -85,6 +85,30 @@ def test_an_object_keeps_its_id_while_a_nodding_camera_shows_only_its_rim():
     assert ids == {1}
 
 
+@pytest.mark.parametrize(
+    ("sightings", "left", "height", "class_id", "identity"),
+    [
+        (1, 30, 100, 0, 1),
+        (1, 60, 100, 0, 2),
+        (1, 30, 50, 0, 2),
+        (1, 30, 100, 1, 2),
+        (3, 30, 100, 0, 2),
+    ],
+    ids=["walked", "too far", "smaller", "another class", "known to go the other way"],
+)
+def test_what_was_seen_once_may_have_walked_on(sightings, left, height, class_id, identity):
+    tracker = Tracker()
+    for k in range(1 - sightings, 1):
+        assert track(tracker, 1 + k / 10, [(k, 0, k + 15, 100)]) == [1]
+    later = [(-left, 0, 15 - left, height)]
+    assert track(tracker, 1.5, later, class_id=class_id) == [identity]
+
+
+def test_boxes_without_area_get_ids_of_their_own():
+    tracker = Tracker()
+    assert [track(tracker, k / 10, [(5, 5, 5, 5)]) for k in (1, 2)] == [[1], [2]]
+
+
 def test_a_weak_detection_has_an_id_only_if_it_continues_a_track():
     tracker = Tracker(0.6)
     assert tracker.update([], [], [], 0.0).tolist() == []

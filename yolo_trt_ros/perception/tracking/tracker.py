@@ -4,6 +4,7 @@ taken out as in BoT-SORT (Aharon et al., 2022), and driven by the images' stamps
 Tracks are matched to confident detections first. Those left over may then take a weak detection,
 which keeps a partly hidden object alive, and last a confident one of another height. Among rivals,
 equal top and bottom edges and a like score count too, as in Hybrid-SORT (Yang et al., 2024).
+A track that was seen only once needs no overlap, only a detection within its reach.
 """
 
 from __future__ import annotations
@@ -25,6 +26,8 @@ MIN_IOU_STRONG, MIN_IOU_WEAK, MIN_IOU_WEAK_AND_LOST = 0.2, 0.5, 0.6
 MIN_HEIGHT_RATIO = 0.7
 MIN_IOU_OTHER_CLASS = 0.6
 LOST_TRACK_WEIGHT, SCORE_CHANGE_COST = 0.9, 0.5
+# How far a new object may move, in its longer side. A person walks about one height a second.
+SIDES_A_SECOND = 1.0
 MAX_TRACKS = 6000
 
 
@@ -37,6 +40,11 @@ def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     except (ValueError, TypeError):
         size = " x ".join("N" if side < 0 else str(side) for side in shape) or "one"
         raise InputError(f"{name} must be {size} finite numbers") from None
+
+
+def _as_tall(expected: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    ours, theirs = expected[:, 3:] - expected[:, 1:2], boxes[:, 3] - boxes[:, 1]
+    return np.asarray(np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs))
 
 
 class Tracker:
@@ -98,6 +106,7 @@ class Tracker:
         weights = scores * np.exp(-SCORE_CHANGE_COST * abs(tracks.scores[:, None] - scores))
         overlap, is_alike = pairwise_iou(expected, boxes), tracks.class_ids[:, None] == class_ids
         owners = self._owners(expected, is_lost, boxes, overlap, weights * is_alike, is_strong)
+        self._offer_to_new_tracks(tracks, boxes, is_alike & is_strong, owners)
         is_owned, ids = owners >= 0, np.zeros(len(boxes), int)
         tracks.correct(owners[is_owned], boxes[is_owned], size)
         tracks.scores[owners[is_owned]] = scores[is_owned]
@@ -113,6 +122,25 @@ class Tracker:
         self._tracks = tracks.joined(started)
         return ids
 
+    def _offer_to_new_tracks(
+        self, tracks: Tracks, boxes: np.ndarray, allowed: np.ndarray, owners: np.ndarray
+    ) -> None:
+        """What was seen only once has no known speed, so it may have left its box behind."""
+        is_waiting = tracks.sightings == 1
+        is_waiting[owners[owners >= 0]] = False
+        rows, columns = np.flatnonzero(is_waiting), np.flatnonzero(owners < 0)
+        if not (len(rows) and len(columns)):
+            return
+        new, found = tracks.only(rows), boxes[columns]
+        reach = SIDES_A_SECOND * new.unseen_seconds * new.state[:, 2:].max(1, initial=1)
+        centres, sizes = (found[:, :2] + found[:, 2:]) / 2, found[:, 2:] - found[:, :2]
+        gaps = abs(new.state[:, None, :2] - centres) - abs(new.state[:, None, 2:] - sizes) / 2
+        nearness = 1 - np.hypot(*gaps.clip(0).T).T / reach[:, None]
+        offered = nearness.clip(0) * allowed[np.ix_(rows, columns)] * _as_tall(new.boxes, found)
+        chosen = self._assign(offered, maximize=True)
+        taken = offered[chosen] > 0
+        owners[columns[chosen[1][taken]]] = rows[chosen[0][taken]]
+
     def _owners(
         self,
         expected: np.ndarray,
@@ -124,7 +152,7 @@ class Tracker:
     ) -> np.ndarray:
         """Each detection's row among the tracks, or -1. The tables are tracks x detections."""
         ours, theirs = expected[:, 3:] - expected[:, 1:2], boxes[:, 3] - boxes[:, 1]
-        is_as_tall = np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs)
+        is_as_tall = _as_tall(expected, boxes)
         shared = np.minimum(expected[:, 3:], boxes[:, 3]) - np.maximum(
             expected[:, 1:2], boxes[:, 1]
         )

@@ -34,6 +34,7 @@ class Tracks:
     ids: np.ndarray
     class_ids: np.ndarray
     scores: np.ndarray  # the last ones
+    sightings: np.ndarray
     unseen_seconds: np.ndarray
     state: np.ndarray
     velocity: np.ndarray
@@ -50,6 +51,7 @@ class Tracks:
             ids,
             class_ids,
             scores,
+            sightings=np.ones(len(ids), int),
             unseen_seconds=np.zeros(len(ids)),
             state=state,
             velocity=np.zeros_like(state),
@@ -116,3 +118,4 @@ class Tracks:
         self.state_variance[rows] *= 1 - gain
         self.covariance[rows] *= 1 - gain
         self.unseen_seconds[rows] = 0
+        self.sightings[rows] += 1
