@@ -105,7 +105,7 @@ def _measure(name: str, loaded: LoadedModel, work: Workload, report: Report, **e
         f"{name}, with masks: share of the slower of reading and writing",
         rates["with masks"] / min(rates["reading"], rates["writing"]),
         at_least=0.8,
-        so_far=0.25,
+        so_far=None if engine else 0.25,  # as on two cores
     )
 
 
