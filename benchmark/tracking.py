@@ -18,6 +18,7 @@ from yolo_trt_ros.perception.tracking.tracker import WEAK_THRESHOLD
 
 FRAMES, RATE, PERSON = 795, 10, 0
 SMALLEST_SIDE = 4
+SCORES = (0.25, 0.5, 0.6)
 SO_FAR = {(0.25, "people"): 1.45, (0.25, "all"): 1.9}
 
 
@@ -67,7 +68,7 @@ def street(work: Workload, report: Report) -> None:
     # The same motion estimates, without what the model sees differently in a swayed picture.
     pairs = enumerate(zip(*runs.values()))
     moved = [(_moved(still, index / RATE), affine) for index, ((still, _), (_, affine)) in pairs]
-    for score, (name, only) in itertools.product((0.25, 0.5), (("people", PERSON), ("all", None))):
+    for score, (name, only) in itertools.product(SCORES, (("people", PERSON), ("all", None))):
         still, swaying = (_count_ids(frames, score, only) for frames in runs.values())
         counts = {"still": still, "swaying": swaying, "moved": _count_ids(moved, score, only)}
         report.add(f"ids of {name} at {score}", counts)
