@@ -14,6 +14,7 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, is_rtx
+from yolo_trt_ros.convert.precision import int8_sensitivity
 from yolo_trt_ros.convert.precision.calibration_cache import read_cache
 from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
@@ -81,6 +82,20 @@ def test_a_written_cache_gives_the_same_graph_and_any_precision_comes_from_an_in
         )
         assert quantisers(tmp_path / "again.onnx") == expected
         assert_works(tmp_path / "again.onnx")
+
+
+def test_a_written_cache_is_taken_back_also_where_most_layers_were_left_in_float(
+    cli, tmp_path, scenes, monkeypatch
+):
+    monkeypatch.setattr(int8_sensitivity, "ERROR_BUDGET", 0.004)
+    first, cache = tmp_path / "first.onnx", tmp_path / "shapes.cache"
+    assert convert_int8(cli, SAMPLE_MODEL, scenes, first, "--write-cache", cache)[0] == 0
+    inputs = {
+        node.input[0] for node in onnx.load(SAMPLE_MODEL).graph.node if node.op_type == "Conv"
+    }
+    assert 0 < len(inputs & read_cache(cache).scales.keys()) < len(inputs) / 2
+    assert convert_int8(cli, SAMPLE_MODEL, cache, tmp_path / "second.onnx")[0] == 0
+    assert quantisers(tmp_path / "second.onnx") == quantisers(first)
 
 
 def test_int8_without_calibration_says_what_to_give(cli, tmp_path):
@@ -154,7 +169,7 @@ def test_a_cache_is_judged_by_the_share_of_inputs_that_it_names(cli, tmp_path):
 
     def convert_with(count):
         (tmp_path / "c.cache").write_text(
-            "TRT-8601-MinMaxCalibration\n"
+            "TRT-8601-MinMaxCalibration\nof_another_model: 3d800000\n"
             + "".join(f"{name}: 3d800000\n" for name in inputs[:count])
         )
         return convert_int8(cli, SAMPLE_MODEL, tmp_path / "c.cache", tmp_path / "q.onnx")

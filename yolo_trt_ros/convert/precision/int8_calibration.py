@@ -68,7 +68,9 @@ def scales_from_cache(tensors: Int8Tensors, cache: CalibrationCache) -> Scales:
     convolutions = (n for n in tensors.wiring.learned_convolutions() if n.op_type == "Conv")
     inputs = list(dict.fromkeys(node.input[0] for node in convolutions))
     matched = [name for name in inputs if name in scales]
-    if 2 * len(matched) < len(inputs):
+    # One that we wrote for this graph is short where INT8 harms most layers.
+    is_ours = matched and tensors.usable(scales) == scales
+    if 2 * len(matched) < len(inputs) and not is_ours:
         raise InputError(
             f"the calibration cache names only {len(matched)} of the graph's {len(inputs)} "
             "convolution inputs, so it was made for another model or export; calibrate on pictures"
