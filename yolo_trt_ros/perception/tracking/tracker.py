@@ -16,7 +16,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.classes.selection import check_fraction
-from yolo_trt_ros.perception.tracking.tracks import NOMINAL_FRAME_SECONDS, Tracks
+from yolo_trt_ros.perception.tracking.tracks import NOMINAL_FRAME_SECONDS, Tracks, centres_and_sizes
 from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 from yolo_trt_ros.system.extras import require
 
@@ -133,13 +133,12 @@ class Tracker:
             return
         new, found = tracks.only(rows), boxes[columns]
         reach = SIDES_A_SECOND * new.unseen_seconds * new.state[:, 2:].max(1, initial=1)
-        centres, sizes = (found[:, :2] + found[:, 2:]) / 2, found[:, 2:] - found[:, :2]
+        centres, sizes = np.hsplit(centres_and_sizes(found), 2)
         gaps = abs(new.state[:, None, :2] - centres) - abs(new.state[:, None, 2:] - sizes) / 2
         nearness = 1 - np.hypot(*gaps.clip(0).T).T / reach[:, None]
         offered = nearness.clip(0) * allowed[np.ix_(rows, columns)] * _as_tall(new.boxes, found)
-        chosen = self._assign(offered, maximize=True)
-        taken = offered[chosen] > 0
-        owners[columns[chosen[1][taken]]] = rows[chosen[0][taken]]
+        chosen_rows, chosen_columns = self._best_pairs(offered)
+        owners[columns[chosen_columns]] = rows[chosen_rows]
 
     def _owners(
         self,
@@ -162,9 +161,12 @@ class Tracker:
         strong, weak = is_strong & (overlap > MIN_IOU_STRONG), ~is_strong & (overlap > least_weak)
         owners = np.full(len(boxes), -1)
         for allowed in (strong & is_as_tall, weak & is_as_tall, strong):
-            offered = gain * allowed
-            rows, columns = self._assign(offered, maximize=True)
-            taken = offered[rows, columns] > 0
-            rows, columns = rows[taken], columns[taken]
+            rows, columns = self._best_pairs(gain * allowed)
             owners[columns], gain[rows], gain[:, columns] = rows, 0, 0
         return owners
+
+    def _best_pairs(self, gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns that gain most together, without pairs that gain nothing."""
+        rows, columns = self._assign(gain, maximize=True)
+        taken = gain[rows, columns] > 0
+        return rows[taken], columns[taken]

@@ -19,7 +19,7 @@ COASTING_SECONDS = 1.0
 CROWDING_NOISE = 5
 
 
-def _centres_and_sizes(boxes: np.ndarray) -> np.ndarray:
+def centres_and_sizes(boxes: np.ndarray) -> np.ndarray:
     return np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
 
 
@@ -46,7 +46,7 @@ class Tracks:
     def started(
         cls, ids: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, scores: np.ndarray
     ) -> Tracks:
-        state = _centres_and_sizes(boxes)
+        state = centres_and_sizes(boxes)
         return cls(
             ids,
             class_ids,
@@ -106,7 +106,7 @@ class Tracks:
         self.velocity[rows, 2:] *= ~(at_start | at_end)
 
     def _correct(self, rows: np.ndarray, boxes: np.ndarray) -> None:
-        surprise = _centres_and_sizes(boxes) - self.state[rows]
+        surprise = centres_and_sizes(boxes) - self.state[rows]
         overlaps = pairwise_iou(boxes, boxes) * (self.class_ids[rows, None] == self.class_ids[rows])
         np.fill_diagonal(overlaps, 0)
         noise = POSITION_NOISE * (1 + CROWDING_NOISE * overlaps.max(1, keepdims=True, initial=0))
