@@ -11,19 +11,29 @@ import yaml
 
 from yolo_trt_ros import Detector, Frame, Result
 from yolo_trt_ros.cli.main import VERBS
+from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
 from yolo_trt_ros.perception.parameters.table import DEFAULTS, PARAMETERS, START
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
 ROOT = Path(__file__).parents[2]
-RELEASED = yaml.safe_load(Path(__file__).with_name("f7ba2d5").joinpath("surface.yaml").read_text())
+RELEASES = {
+    path.parent.name: yaml.safe_load(path.read_text())
+    for path in sorted(Path(__file__).parent.glob("*/surface.yaml"))
+}
 
 
-@pytest.mark.parametrize("verb", RELEASED["verbs"])
-def test_each_verb_keeps_its_arguments_flags_and_defaults(verb):
-    assert verb in VERBS
-    parser, released = argparse.ArgumentParser(), RELEASED["verbs"][verb]
-    importlib.import_module(f"yolo_trt_ros.cli.{verb}").add_arguments(parser)
+def each_released(kind):
+    entries = [(commit, name) for commit, surface in RELEASES.items() for name in surface[kind]]
+    cases = [pytest.param(n, RELEASES[c][kind][n], id=f"{c}-{n}") for c, n in entries]
+    return pytest.mark.parametrize(("name", "released"), cases)
+
+
+@each_released("verbs")
+def test_each_verb_keeps_its_arguments_flags_and_defaults(name, released):
+    assert (verb := name) in VERBS
+    parser = argparse.ArgumentParser()
+    importlib.import_module(f"yolo_trt_ros.cli.{verb.replace('-', '_')}").add_arguments(parser)
     assert [a.dest for a in parser._actions if not a.option_strings] == released["positional"]
     flags = {name: action for action in parser._actions for name in action.option_strings}
     for name, default in released["flags"].items():
@@ -35,19 +45,25 @@ def test_each_verb_keeps_its_arguments_flags_and_defaults(verb):
     assert {name for name, action in flags.items() if action.required} <= {"-o", "--output"}
 
 
-@pytest.mark.parametrize("name", RELEASED["parameters"])
-def test_each_parameter_keeps_its_default_and_its_values(name):
-    released, (spec,) = RELEASED["parameters"][name], [s for s in PARAMETERS if s.name == name]
+@each_released("parameters")
+def test_each_parameter_keeps_its_default_and_its_values(name, released):
+    (spec,) = [s for s in PARAMETERS if s.name == name]
     assert (spec.default, type(spec.default)) == (released["default"], type(released["default"]))
     assert [spec.parse(value) for value in released["takes"]] == released["takes"]
     assert spec.changes != START or not released["live"]
 
 
-@pytest.mark.parametrize("file", RELEASED["launch"])
-def test_each_launch_file_keeps_its_arguments_and_their_defaults(file):
-    entries = yaml.safe_load((ROOT / "launch" / file).read_text())["launch"]
+@each_released("launch")
+def test_each_launch_file_keeps_its_arguments_and_their_defaults(name, released):
+    entries = yaml.safe_load((ROOT / "launch" / name).read_text())["launch"]
     arguments = {e["arg"]["name"]: e["arg"].get("default") for e in entries if "arg" in e}
-    assert RELEASED["launch"][file].items() <= arguments.items()
+    assert released.items() <= arguments.items()
+
+
+def test_the_topics_and_the_shipped_descriptions_stay():
+    assert RELEASES["ef181e9"]["topics"].items() <= MESSAGE_TYPES.items()
+    shipped = {path.stem for path in (ROOT / "config/models").glob("*.yaml")}
+    assert set(RELEASES["ef181e9"]["descriptions"]) <= shipped
 
 
 def test_the_detector_keeps_its_arguments(tmp_path):

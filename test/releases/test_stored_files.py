@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.bags import read_results, write_bag
+from support.bags import read_results, rgbd_messages, write_bag, write_messages
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
@@ -14,11 +14,15 @@ from yolo_trt_ros.engines.cache import cache_key, summary
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.description import Description, read_description
 from yolo_trt_ros.models.metadata import combined
+from yolo_trt_ros.perception.parameters.file import read_parameter_file
+from yolo_trt_ros.perception.parameters.table import DEFAULTS
+from yolo_trt_ros.perception.parameters.values import CheckedParameters
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.files import digest
 
 STORED = Path(__file__).with_name("f7ba2d5")
+LATER = Path(__file__).with_name("ef181e9")
 SCENE = moving_scene(0.4)
 
 
@@ -116,3 +120,35 @@ def test_a_result_bag_agrees_with_todays_replay(cli, tmp_path, storage, flags, c
     ):
         expected, found = (list(map(read, read_results(path, topic))) for path in (stored, today))
         assert found == expected
+
+
+def test_a_folder_of_results_agrees_with_todays_and_can_be_redone(cli, tmp_path):
+    (tmp_path / "bags/day1").mkdir(parents=True)
+    for k, name in enumerate(["day1/a", "b"]):
+        scenes = [moving_scene(3 * k + j / 10, 160, 120) for j in range(2)]
+        write_messages(tmp_path / "bags" / name, rgbd_messages(scenes), "mcap")
+    (params := tmp_path / "p.yaml").write_text(
+        "/**: {ros__parameters: {topic: /rgb/image, depth_topic: /depth, tracking: true}}"
+    )
+    today = shutil.copytree(LATER / "results", tmp_path / "results")
+    flags = ("-o", today, "--params-file", params, "--backend", "onnxruntime", "--redo")
+    assert cli("replay", SAMPLE_MODEL, tmp_path / "bags", *flags)[0] == 0
+    assert cli("compare", LATER / "results", today)[0] == 0
+    stored, written = (
+        json.loads((f / "summary.json").read_text()) for f in (LATER / "results", today)
+    )
+    assert stored.keys() <= written.keys()
+    assert [{**bag, "seconds": 0} for bag in stored["bags"]] == [
+        {**bag, "seconds": 0} for bag in written["bags"]
+    ]
+
+
+@pytest.mark.parametrize("truth", [["data.yaml"], ["images", "annotations.json"]])
+def test_a_harvested_data_set(cli, truth):
+    code, output, _ = cli("eval", SAMPLE_MODEL, *(LATER / "harvested" / name for name in truth))
+    assert code == 0 and "2 of the 2 annotated pictures" in output and "box mAP50 1.0000" in output
+
+
+def test_the_file_with_every_parameter():
+    given = read_parameter_file(LATER / "parameters.yaml", "/yolo")
+    assert given.keys() <= DEFAULTS.keys() and CheckedParameters(given).values == DEFAULTS
