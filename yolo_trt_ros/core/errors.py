@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Iterable
 
 EXIT_BAD_INPUT, EXIT_DEVICE = 2, 3
+MISSPELT = 0.8  # the likeness from which a word is taken for a slip, not for another word
 
 
 class InputError(ValueError):
@@ -40,7 +41,7 @@ def one_line(text: object, limit: int = 600) -> str:
     return " ".join(str(text).split())[:limit]
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A "did you mean" tail for a message, or nothing."""
-    nearest = difflib.get_close_matches(word, list(known), 1)
+    nearest = difflib.get_close_matches(word, list(known), 1, likeness)
     return f" (did you mean '{nearest[0]}'?)" if nearest else ""

@@ -19,7 +19,8 @@ MAX_TEXT_BYTES = 4 << 20
 def read_small(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(limit + 1)
+            # `read` reserves all that it is asked for. A pipe has no size.
+            content = file.read(min(os.fstat(file.fileno()).st_size or limit, limit) + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
     if len(content) > limit:
@@ -57,6 +58,21 @@ def write_atomically(path: Path, content: bytes) -> None:
             scratch.write_bytes(content)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def files_below(folder: Path, leaving_out: Path | None = None) -> Iterator[Path]:
+    """In order, through links, and without what is hidden. A dead link counts as a file."""
+    seen = {folder.resolve(), (leaving_out or folder).resolve()}
+
+    def walk(here: Path) -> Iterator[Path]:
+        for entry in sorted(each for each in here.iterdir() if not each.name.startswith(".")):
+            if not entry.is_dir():
+                yield entry
+            elif entry.resolve() not in seen:  # a link may lead in a circle
+                seen.add(entry.resolve())
+                yield from walk(entry)
+
+    return walk(folder)
 
 
 def digest(content: bytes | memoryview) -> str:

@@ -27,3 +27,11 @@ def user_path(text: str | Path) -> Path:
         f"cannot find {text}: there is no package '{package}'{suggestion(package, known)}; "
         "source the setup.bash of the workspace that has it"
     )
+
+
+def shipped_config() -> Path:
+    """Our config folder: in the checkout, or in the share folder of whatever installed us."""
+    package = Path(__file__).absolute().parents[1]
+    places = [package.parent, *(above / "share" / package.name for above in package.parents)]
+    folders = [place / "config" for place in places]
+    return next((each for each in folders if (each / "models/yolox.yaml").is_file()), folders[0])
