@@ -5,13 +5,18 @@ from __future__ import annotations
 import ctypes
 import logging
 import sys
+from contextlib import closing
 from ctypes import byref, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+
 from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import DeviceError
 from yolo_trt_ros.gpu.context import in_context, the_gpu
+from yolo_trt_ros.gpu.memory import Memory
 
 log = logging.getLogger(__name__)
 # From nvjpeg.h.
@@ -54,15 +59,32 @@ class JpegDecoder:
 
     def __init__(self, in_hardware: bool) -> None:
         self._made: list[tuple[str, c_void_p]] = []
-        self._is_usable = False
+        self.is_usable = False
         if not (loaded := nvjpeg(in_hardware)):
             return
         self._library, self._handle = loaded
         try:
             self._set_up(_HARDWARE if in_hardware else _HUFFMAN_ON_GPU)
-            self._is_usable = True
+            self.is_usable = True
+            self._try_out()
         except DeviceError as error:
-            log.info("JPEGs are decoded on the CPU, since %s", error)
+            self._give_up(error)
+
+    def _give_up(self, error: DeviceError) -> None:
+        self.is_usable = False
+        log.info("JPEGs are decoded on the CPU, since %s", error)
+
+    def _try_out(self) -> None:
+        """On some boards nvJPEG loads and parses, and then fails in its half on the device."""
+        picture = np.full((64, 64, 3), (40, 120, 200), np.uint8)
+        data, found = cv2.imencode(".jpg", picture)[1].tobytes(), np.zeros_like(picture)
+        with closing(Memory()) as memory:
+            address, stream = memory.device(picture.size).address, the_gpu().new_stream()
+            if self.read(data) and self.decode_into(address, picture[0].size, stream):
+                the_gpu().driver.memcpy_dtoh_async(found, address, stream)
+                stream.synchronize()
+                if cv2.absdiff(found, picture).max() > 8:
+                    raise DeviceError("nvJPEG gives wrong pixels here")
 
     def _set_up(self, backend: int) -> None:
         self._decoder = self._new("Decoder", backend)
@@ -83,7 +105,7 @@ class JpegDecoder:
 
     def read(self, data: bytes) -> bool:
         """The host's part. False for a file that it does not take. `data` must outlive the rest."""
-        if not self._is_usable:
+        if not self.is_usable:
             return False
         handle, decoder, parsed, refusal = self._handle, self._decoder, self._parsed, c_int(1)
         try:
@@ -95,15 +117,19 @@ class JpegDecoder:
             return False
         return not refusal
 
-    def decode_into(self, address: int, step: int, stream: Any) -> None:
-        """What `read` took, as BGR."""
+    def decode_into(self, address: int, step: int, stream: Any) -> bool:
+        """What `read` took, as BGR. After a failure, it takes nothing more."""
         common, on = (self._handle, self._decoder, self._state), c_void_p(stream.handle)
         image = _Image((c_void_p * 4)(address), (c_size_t * 4)(step))
-        self._call("DecodeJpegTransferToDevice", *common, self._parsed, on)
-        self._call("DecodeJpegDevice", *common, byref(image), on)
+        try:
+            self._call("DecodeJpegTransferToDevice", *common, self._parsed, on)
+            self._call("DecodeJpegDevice", *common, byref(image), on)
+        except DeviceError as error:
+            self._give_up(error)
+        return self.is_usable
 
     def close(self) -> None:
-        self._is_usable = False
+        self.is_usable = False
         while self._made:
             kind, made = self._made.pop()
             getattr(self._library, f"nvjpeg{kind}Destroy")(made)

@@ -1,6 +1,7 @@
 """JPEG messages are decoded on the GPU, with the real nvJPEG."""
 
 import io
+import itertools
 
 import cv2
 import numpy as np
@@ -95,9 +96,7 @@ def test_without_the_library_the_cpu_decodes(monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [
-        pytest.param(
-            {}, marks=pytest.mark.xfail(reason="what nvJPEG makes up is not always regular")
-        ),
+        {},
         {"optimize": True},
         {"subsampling": 0},
         {"restart_marker_rows": 1},
@@ -114,3 +113,21 @@ def test_one_that_lost_data_is_a_bad_frame(options):
 def test_a_flat_picture_is_no_damage():
     flat = np.full_like(SCENE.picture, 114)
     assert not len(Detector(SAMPLE_MODEL).detect([as_received(jpeg_of(flat))])[0])
+
+
+@pytest.mark.parametrize("sound_calls", [0, 2])
+def test_the_cpu_takes_over_where_the_half_on_the_device_fails(monkeypatch, caplog, sound_calls):
+    call, count = nvjpeg.JpegDecoder._call, itertools.count()
+
+    def failing(decoder, name, *arguments):
+        if name == "DecodeJpegDevice" and next(count) >= sound_calls:
+            arguments = (*arguments[:3], None, arguments[4])  # the real library refuses that
+        call(decoder, name, *arguments)
+
+    monkeypatch.setattr(nvjpeg.JpegDecoder, "_call", failing)
+    caplog.set_level("INFO")
+    detector = Detector(SAMPLE_MODEL)
+    for scene in (moving_scene(k) for k in range(4)):
+        (result,) = detector.detect([as_received(jpeg_of(scene.picture))])
+        assert_finds_scene(scene, result.class_ids, result.boxes)
+    assert "decoded on the CPU, since nvjpegDecodeJpegDevice failed" in caplog.text

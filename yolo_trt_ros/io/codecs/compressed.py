@@ -14,7 +14,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, MAX_PIXELS, Frame, check_size
-from yolo_trt_ros.io.codecs.jpeg import decode_jpeg
+from yolo_trt_ros.io.codecs.jpeg import MayLeaveOver, decode_jpeg
 from yolo_trt_ros.io.codecs.jpeg_frame import JpegFrame
 
 _VIDEO = re.compile(r"av1|vp[89]|theora|mpeg|nvenc", re.IGNORECASE)
@@ -45,14 +45,16 @@ def _header(stream: BinaryIO) -> Any:
     return picture
 
 
-def _pixels(data: bytes, grey: bool, upright: bool) -> np.ndarray:
+def _pixels(data: bytes, grey: bool, upright: bool, rule: MayLeaveOver | None) -> np.ndarray:
     """BGR; or one channel, of 8 or 16 bits, if that is asked for or the file is 16-bit grey."""
     picture = _header(stream := io.BytesIO(data))
     grey = grey or picture.mode.startswith("I")
     if picture.format in ("JPEG", "MPO"):
         if data.rfind(_JPEG_END, stream.tell()) < 0:
             raise _broken("is a JPEG that is cut short")
-        pixels = None if picture.mode == "CMYK" else decode_jpeg(data, grey)
+        pixels = None
+        if picture.mode != "CMYK":
+            pixels = decode_jpeg(data, picture.size, rule, colorspace="GRAY" if grey else "BGR")
         is_turned = upright and picture.getexif().get(_EXIF_ORIENTATION, 1) != 1
         if pixels is not None and not is_turned:
             return pixels
@@ -82,8 +84,8 @@ def upright_size(path: Path) -> tuple[int, int]:
     return (height, width) if is_on_its_side else (width, height)
 
 
-def decode_file(data: bytes) -> Frame:
-    return _frame(_pixels(data, grey=False, upright=True))
+def decode_file(data: bytes, rule: MayLeaveOver | None = None) -> Frame:
+    return _frame(_pixels(data, grey=False, upright=True, rule=rule))
 
 
 def _size_of_plain_jpeg(data: bytes) -> tuple[int, int] | None:
@@ -106,7 +108,9 @@ def _refuse_other_formats(format_text: str) -> None:
         )
 
 
-def decode_message(format_text: str, data: bytes, keep_jpeg: bool = False) -> Frame:
+def decode_message(
+    format_text: str, data: bytes, keep_jpeg: bool = False, rule: MayLeaveOver | None = None
+) -> Frame:
     """image_transport writes the format as `ENCODING; jpeg compressed STORED_ENCODING`."""
     _refuse_other_formats(format_text)
     original, _, rest = format_text.partition(";")
@@ -114,9 +118,9 @@ def decode_message(format_text: str, data: bytes, keep_jpeg: bool = False) -> Fr
     mosaic = re.sub("16$", "8", original.strip())
     # Where another stored encoding is named, the publisher has demosaiced already.
     if mosaic.startswith("bayer") and mosaic in ENCODINGS and stored[:5] in ("", "bayer"):
-        pixels = _pixels(data, grey=True, upright=False)
+        pixels = _pixels(data, grey=True, upright=False, rule=rule)
         return Frame((pixels >> 8).astype(np.uint8) if pixels.itemsize > 1 else pixels, mosaic)
     if keep_jpeg and not stored.startswith("rgb") and (size := _size_of_plain_jpeg(data)):
-        return JpegFrame(data, size, partial(decode_message, format_text, data))
-    pixels = _pixels(data, grey=False, upright=False)
+        return JpegFrame(data, size, partial(decode_message, format_text, data, rule=rule), rule)
+    pixels = _pixels(data, grey=False, upright=False, rule=rule)
     return _frame(pixels, "rgb8" if stored.startswith("rgb") else "bgr8")

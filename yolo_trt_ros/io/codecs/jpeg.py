@@ -2,51 +2,64 @@
 
 from __future__ import annotations
 
-import logging
 import re
-from types import ModuleType
+from collections import deque
+from functools import lru_cache
+from typing import Any, Callable, Tuple
 
 import numpy as np
+import simplejpeg
 
-from yolo_trt_ros.core.compat import cached
-from yolo_trt_ros.core.errors import FrameError, InputError, one_line
-from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.core.errors import FrameError, one_line
 
-log = logging.getLogger(__name__)
 # libjpeg's words for lost data. Its other warnings are about harmless quirks of encoders.
 _LOST = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST", re.IGNORECASE)
-_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
-# Many USB cameras leave a few bytes after the picture, or pad it with zeros.
-_USUAL_LEFT_OVER = 100
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(d[0-79])")
+_FEW_BYTES, _HISTORY, _SIZES = 100, 200, 64
+
+# Whether that many bytes may be left over after a picture of that width and height.
+MayLeaveOver = Callable[[int, Tuple[int, int]], bool]
 
 
-@cached
-def _decoder() -> ModuleType | None:
+class LeftOvers:
+    """A flipped bit mostly ends the picture a few bytes early. Many USB cameras leave a few bytes
+    over too, but in most of their frames. This remembers which kind of camera it is."""
+
+    def __init__(self) -> None:
+        self._counts: Callable[[object], deque[int]] = lru_cache(_SIZES)(
+            lambda size: deque(maxlen=_HISTORY)
+        )
+
+    def for_one_frame(self) -> MayLeaveOver:
+        """A frame may be decoded twice, and counts once."""
+        return lru_cache(1)(self._allows)
+
+    def _allows(self, count: int, size: tuple[int, int]) -> bool:
+        counts = self._counts(size)
+        earlier = list(counts)
+        counts.append(count)
+        if not (count and earlier):
+            return count < _FEW_BYTES
+        usual = sorted(earlier)[(len(earlier) - 1) // 2]
+        return usual > 0 and count < 2 * usual + _FEW_BYTES
+
+
+def decode_jpeg(
+    data: bytes, size: tuple[int, int], may_leave_over: MayLeaveOver | None, **options: Any
+) -> np.ndarray | None:
+    """None for an odd but whole file, which is left to OpenCV. `options` are simplejpeg's."""
+    pixels, warning, count = None, "", 0
     try:
-        return require("simplejpeg", "noticing damaged JPEGs")
-    except InputError as error:
-        # An installation from before it was required must go on working.
-        log.warning("%s", error)
-        return None
-
-
-def _is_damage(warning: str, data: bytes) -> bool:
-    if left_over := _LEFT_OVER.search(warning):
-        count, marker = int(left_over[1]), bytes.fromhex(f"ff{left_over[2]}")
-        return count >= _USUAL_LEFT_OVER and bytes(count) + marker not in data
-    return bool(_LOST.search(warning))
-
-
-def decode_jpeg(data: bytes, grey: bool) -> np.ndarray | None:
-    """None for an odd but whole file, which is left to OpenCV."""
-    decoder = _decoder()
-    try:
-        return decoder.decode_jpeg(data, "GRAY" if grey else "BGR") if decoder else None
+        pixels = simplejpeg.decode_jpeg(data, **options)
     except ValueError as error:
-        if _is_damage(str(error), data):
-            raise FrameError(
-                f"the picture is a damaged JPEG ({one_line(error, 100)}); check the cable, or "
-                "where it came from",
-                "broken picture",
-            ) from None
-        return None
+        warning = str(error)
+    if found := _LEFT_OVER.search(warning):
+        is_padding = bytes(int(found[1])) + bytes.fromhex(f"ff{found[2]}") in data
+        count = 0 if is_padding else int(found[1])
+    if _LOST.search(warning) or not (may_leave_over or LeftOvers().for_one_frame())(count, size):
+        raise FrameError(
+            f"the picture is a damaged JPEG ({one_line(warning, 100)}); check the cable, or where "
+            "it came from",
+            "broken picture",
+        )
+    return pixels

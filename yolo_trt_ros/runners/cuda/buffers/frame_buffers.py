@@ -119,7 +119,7 @@ class FrameBuffers(ABC):
         try:
             if self.failure:
                 return self.failure
-            self.pixels.check_for_lost_data()
+            self.pixels.check_for_damage()
             if copy_labels and labels is not None:
                 labels = labels.copy()
             result = self._result(labels, side_stream)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.frame import ENCODINGS, Frame
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import Memory
@@ -20,8 +21,11 @@ PLAIN, PINNED, COMPRESSED = range(3)
 BAND_BYTES = 900_000
 HELPED_BYTES = 4_000_000  # from this size on, waking other threads to copy pays too
 COPY_THREADS = min(7, max(1, (os.cpu_count() or 2) // 2))
-# A JPEG's widest block, and the pixels at the end of its last row that show whether it ran dry.
-BLOCK, TAIL = 16, 36
+
+
+@cached
+def _checkers() -> Executor:
+    return ThreadPoolExecutor(COPY_THREADS, "check")
 
 
 class Pixels:
@@ -32,7 +36,7 @@ class Pixels:
         self._staging, self._device = memory.pinned(0), memory.device(0)
         self._jpeg: JpegDecoder | None = None
         self._jpeg_in_hardware = jpeg_in_hardware
-        self._tail = memory.pinned(3 * TAIL).bytes
+        self._check: Future[Any] | None = None
         self._frame: Frame | None = None  # held while the GPU may read it
         self._kind, self._staged = PLAIN, self._staging.bytes
         self.stored = StoredPixels(0, "", 0, Rows(0, 0))
@@ -43,7 +47,10 @@ class Pixels:
         self._frame, self._kind = frame, PINNED if pinned_at else PLAIN
         if isinstance(frame, JpegFrame):
             self._jpeg = self._jpeg or JpegDecoder(self._jpeg_in_hardware)
-            if frame.width >= TAIL and self._jpeg.read(frame.data):
+            if self._jpeg.is_usable and not self._jpeg_in_hardware:
+                # nvJPEG makes up what a file lacks, so libjpeg reads it meanwhile.
+                self._check = _checkers().submit(frame.check)
+            if self._jpeg.read(frame.data):
                 self._kind = COMPRESSED
             else:
                 self._frame = frame.decoded()
@@ -93,12 +100,13 @@ class Pixels:
             self._driver.memcpy_htod_async(address, self._staged[band], stream)
 
     def send(self, stream: Any, helpers: Executor) -> None:
-        address, _, step, rows = self.stored
+        address, _, step, _ = self.stored
         if self._kind == COMPRESSED:
-            assert self._jpeg
-            self._jpeg.decode_into(address, step, stream)
-            tail = address + step * rows.height - self._tail.size
-            self._driver.memcpy_dtoh_async(self._tail, tail, stream)
+            assert self._jpeg and self._frame
+            if not self._jpeg.decode_into(address, step, stream):
+                self._check = _checkers().submit(decoded, self._frame)
+                if not self._check.exception():
+                    self._driver.memcpy_htod_async(address, self._frame.rows, stream)
         elif self._kind == PLAIN:
             self._send_in_bands(stream, helpers)
         elif not self._mapped:
@@ -116,14 +124,9 @@ class Pixels:
                 self.copy(band)
             self.upload_copy(stream, band)
 
-    def check_for_lost_data(self) -> None:
-        """Once the GPU is done. nvJPEG makes up what a file lacks, mostly by repeating one block
-        to the end. A flat corner looks the same, so the CPU's decoder has the last word."""
-        if self._kind == COMPRESSED and not self._jpeg_in_hardware:
-            assert self._frame
-            tail = self._tail.reshape(TAIL, 3)
-            if (tail[:BLOCK] == tail[BLOCK : 2 * BLOCK]).all(0).any():
-                decoded(self._frame)
+    def check_for_damage(self) -> None:
+        if self._check:
+            self._check.result()
 
     def _upload_pinned(self, stream: Any) -> None:
         assert self._frame
@@ -139,7 +142,7 @@ class Pixels:
         transfer(stream)
 
     def release(self) -> None:
-        self._frame = None
+        self._frame = self._check = None
 
     def close(self) -> None:
         self.release()
