@@ -1,5 +1,6 @@
 """Decoded frames, against the pictures that were encoded."""
 
+import contextlib
 import sys
 
 import numpy as np
@@ -31,7 +32,11 @@ def decoded(format_text, sent):
             reads += stream.add(compressed_message(format_text, data, index), True)
         except FrameError as error:
             faults.append(error)
-    found = [read() for read in (*reads, *stream.end())]
+    try:
+        reads += stream.end()
+    except FrameError as error:
+        faults.append(error)
+    found = [read() for read in reads]
     for header, frame in found:
         errors = abs(frame.bgr().astype(int) - PICTURES[header.sec])
         assert np.percentile(errors, 97) < 10, header
@@ -140,3 +145,50 @@ def test_a_compressed_video_has_a_compressed_images_fields(frame):
     assert (*header, format_text, bytes(data)) == (3, 5 * 10**8, frame.encode(), "h264", b"12345")
     with pytest.raises(FrameError):
         read_compressed(as_compressed_image(message[:-4]))
+
+
+@cached
+def long_packets(codec, interval):
+    pictures = [scene.picture[::2, ::2].copy() for scene in scenes(3 * interval + 5)]
+    return packets(codec, pictures, f":keyint={interval}:min-keyint={interval}")
+
+
+def frames_given(codec, sent, stamp_of=lambda index: 1 + index / 30):
+    stream, given = ImageStream(), []
+    for index, data in sent:
+        with contextlib.suppress(FrameError):
+            given += [index] * len(
+                stream.add(compressed_message(codec, data, stamp_of(index)), True)
+            )
+    return given
+
+
+@both_codecs
+@pytest.mark.parametrize(
+    ("interval", "lost"),
+    [
+        *((interval, [interval]) for interval in (50, 49, 33)),
+        (50, [100]),
+        *((50, range(10, 10 + count)) for count in (15, 16, 32, 50)),
+        (50, range(36, 53)),
+    ],
+)
+def test_a_loss_that_the_numbers_hide_costs_the_frames_up_to_a_key_frame(codec, interval, lost):
+    sent = long_packets(codec, interval)
+    next_key = (lost[-1] // interval + 1) * interval
+    expected = [*range(lost[0]), *range(next_key, len(sent))]
+    assert frames_given(codec, [each for each in sent if each[0] not in lost]) == expected
+
+
+@pytest.mark.parametrize("lost", [[50], range(10, 25)])
+def test_without_stamps_a_repeated_number_shows_the_loss(lost):
+    sent = [each for each in long_packets("h264", 50) if each[0] not in lost]
+    assert lost[-1] + 1 not in frames_given("h264", sent, lambda _: 0)
+
+
+@both_codecs
+def test_a_camera_that_jitters_and_skips_frames_before_its_encoder_loses_none(codec):
+    random, sent = np.random.default_rng(0), long_packets(codec, 50)
+    steps = random.uniform(0.8, 1.2, len(sent))
+    steps[[5, 22, 40, 54, 65, 66, 70, 83, 90, 117, 133]] += 1
+    assert len(frames_given(codec, sent, lambda index: steps.cumsum()[index] / 30)) == len(sent)

@@ -1,5 +1,7 @@
 """H.264 and H.265 through the node."""
 
+import signal
+
 import pytest
 from sensor_msgs.msg import CompressedImage
 
@@ -36,3 +38,29 @@ def test_dropped_frames_are_decoded_and_a_loss_costs_those_up_to_a_key_frame(
         index, found = array.header.stamp.sec, boxes_of(array)
         assert not 19 <= index < 24
         assert found[found[:, 1].argsort()] == pytest.approx(SCENES[index].boxes, abs=5)
+
+
+def test_the_transports_numbers_show_a_loss_that_neither_frames_nor_stamps_do(
+    robot, humble_or_jazzy
+):
+    sent = packets("h264", [scene.picture[::2, ::2].copy() for scene in scenes(40)], ":keyint=100")
+    robot.start(topic="video", queue="all")
+    camera, arrays = robot.camera("video", message_type=CompressedImage, depth=1), robot.listen()
+
+    def send(some, pause):
+        for _, data in some:
+            camera.publish(compressed_message("h264", data, 0))
+            robot.spin(pause)
+
+    robot.until(lambda: arrays, 60, lambda: send(sent[:1], 0.2))
+    send(sent[1:10], 0.1)
+    robot.spin(1)
+    before = len(arrays)
+    # Fast DDS delivers to a stopped process too, but not what overwrites its shared memory.
+    robot.process.send_signal(signal.SIGSTOP)
+    send([(0, data + bytes(400_000)) for _, data in sent[10:26]] + [sent[26]], 0)
+    robot.process.send_signal(signal.SIGCONT)
+    send(sent[27:], 0.1)
+    assert (
+        int(robot.status("camera")[1]["awaiting a key frame"]) >= 13 and len(arrays) <= before + 1
+    )

@@ -12,6 +12,7 @@ from yolo_trt_ros.core.frame import ENCODINGS, Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.cdr_reader import CdrReader
 from yolo_trt_ros.io.codecs.compressed import decode_message
+from yolo_trt_ros.io.codecs.jpeg import MayLeaveOver
 from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
@@ -62,11 +63,14 @@ def as_compressed_image(video: bytes | memoryview) -> bytes:
 
 
 def read_frame(
-    message: bytes | memoryview, compressed: bool = False, keep_jpeg: bool = False
+    message: bytes | memoryview,
+    compressed: bool = False,
+    keep_jpeg: bool = False,
+    rule: MayLeaveOver | None = None,
 ) -> tuple[Header, Frame]:
     if compressed:
         header, format_text, data = read_compressed(message)
-        return header, decode_message(format_text, bytes(data), keep_jpeg)
+        return header, decode_message(format_text, bytes(data), keep_jpeg, rule)
     header, image = read_image(message)
     if image.encoding not in ENCODINGS:
         return header, convert_with_cv_bridge(*image)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from yolo_trt_ros.io.codecs.jpeg import LeftOvers
 from yolo_trt_ros.io.codecs.video_stream import CODECS, VideoStream
 from yolo_trt_ros.io.image_message import ReadFrame, read_compressed, read_frame
 
@@ -11,6 +12,7 @@ from yolo_trt_ros.io.image_message import ReadFrame, read_compressed, read_frame
 class ImageStream:
     def __init__(self) -> None:
         self._video: VideoStream | None = None
+        self._left_overs = LeftOvers()
 
     def add(self, message: bytes | memoryview, compressed: bool) -> list[ReadFrame]:
         """Video is decoded at once, and a picture when it is read, but a plain JPEG is read as a
@@ -21,7 +23,8 @@ class ImageStream:
                 if not (self._video and self._video.codec == codec):
                     self._video = VideoStream(codec, format_text)
                 return self._video.add(header, bytes(data))
-        return [partial(read_frame, message, compressed, keep_jpeg=True)]
+        rule = self._left_overs.for_one_frame() if compressed else None
+        return [partial(read_frame, message, compressed, keep_jpeg=True, rule=rule)]
 
     def note_loss(self) -> None:
         if self._video:

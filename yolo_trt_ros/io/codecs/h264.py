@@ -44,23 +44,45 @@ def _place_of_frame_number(bits: _Bits) -> tuple[bool, int]:
     return has_planes, min(bits.golomb(), 12) + 4
 
 
+def _may_have_fields(bits: _Bits) -> bool:
+    """From what follows the length of the frame number."""
+    if (order := bits.golomb()) == 0:
+        bits.golomb()
+    elif order == 1:
+        bits.fixed(1), bits.golomb(), bits.golomb()
+        for _ in range(bits.golomb()):
+            bits.golomb()
+    bits.golomb(), bits.fixed(1), bits.golomb(), bits.golomb()  # references, gaps, width, height
+    return not bits.fixed(1)
+
+
 class FrameNumbers:
     def __init__(self) -> None:
-        self._has_planes, self._length = False, 0
+        self._has_planes, self._length, self._may_repeat = False, 0, False
         self._last: int | None = None
+        self.number = 0  # the newest frame's. It is 0 at a key frame, and runs in a circle
+
+    @property
+    def circle(self) -> int:
+        return 1 << (self._length or 16)
 
     def shows_loss(self, unit: bytes) -> bool:
         """Give it each packet's NAL units up to its first slice. Damage counts as a loss."""
         kind, is_referred_to = unit[0] & 31, unit[0] >> 5
         try:
             if kind == SEQUENCE_PARAMETERS:
-                self._has_planes, self._length = _place_of_frame_number(_Bits(unit[1:]))
+                self._has_planes, self._length = _place_of_frame_number(bits := _Bits(unit[1:]))
+                self._may_repeat = _may_have_fields(bits)
             if kind not in (SLICE, KEY_SLICE) or not self._length:
                 return False
             bits = _Bits(unit[1:16])
-            bits.golomb(), bits.golomb(), bits.golomb()  # first block, type, parameter set
-            number = bits.fixed(2 * self._has_planes + self._length) % (1 << self._length)
+            first_block, _, _ = bits.golomb(), bits.golomb(), bits.golomb()  # type, parameter set
+            self.number = bits.fixed(2 * self._has_planes + self._length) % self.circle
         except ValueError:
             return True
-        last, self._last = self._last, number if is_referred_to else self._last
-        return kind == SLICE and last is not None and (number - last) % (1 << self._length) > 1
+        last, self._last = self._last, self.number if is_referred_to else self._last
+        # Only the second field of a frame, or a further slice, repeats its number.
+        steps = (0, 1) if self._may_repeat or first_block else (1,)
+        return (
+            kind == SLICE and last is not None and (self.number - last) % self.circle not in steps
+        )

@@ -33,10 +33,11 @@ class FollowingSubscription:
         into: NewMemory | None = plain_memory,
         takes_latched: bool = False,
         on_lost: Callable[[int], None] | None = None,
+        on_gap: Callable[[], None] = lambda: None,
     ) -> None:
         self._node, self._type, self._topic, self._depth = node, message_type, topic, depth
         self._callback, self._into, self._takes_latched = callback, into, takes_latched
-        self.name, self._on_lost = resolved(node, topic), on_lost
+        self.name, self._on_lost, self._on_gap = resolved(node, topic), on_lost, on_gap
         self._subscriptions: dict[tuple[Any, Any], Subscription] = {}
         self._publishers: list[Any] = []
 
@@ -75,7 +76,9 @@ class FollowingSubscription:
                 profile,
                 on_lost=self._on_lost,
             )
-            subscription = Subscription(self._node, create, self._callback, self._into)
+            subscription = Subscription(
+                self._node, create, self._callback, self._into, self._on_gap
+            )
             self._subscriptions[reliability, durability] = subscription
 
 

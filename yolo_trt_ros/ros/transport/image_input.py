@@ -32,9 +32,10 @@ class ImageInput:
         transport: str = "auto",
         into: NewMemory = plain_memory,
         on_lost: Callable[[int], None] | None = None,
+        on_gap: Callable[[], None] = lambda: None,
     ) -> None:
-        name = resolved(node, topic)
-        subscribe = partial(FollowingSubscription, node, on_lost=on_lost)
+        self.name = name = resolved(node, topic)
+        subscribe = partial(FollowingSubscription, node, on_lost=on_lost, on_gap=on_gap)
         base, self._deliver = without_suffix(name, suffix), deliver
         self._transport = "compressed" if base != name and transport == "auto" else transport
         self._raw = subscribe(Image, topic, depth, partial(deliver, False), into)

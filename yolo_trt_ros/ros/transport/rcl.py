@@ -17,6 +17,7 @@ from yolo_trt_ros.core.frame import NewMemory, plain_memory
 
 _Deallocate = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 _Reallocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+_UNNUMBERED = (0, (1 << 64) - 1)
 _NOTHING_TO_TAKE = 401  # RCL_RET_SUBSCRIPTION_TAKE_FAILED
 
 
@@ -36,6 +37,17 @@ class _Serialised(ctypes.Structure):
         ("length", ctypes.c_size_t),
         ("capacity", ctypes.c_size_t),
         ("allocator", _Allocator),
+    )
+
+
+class _MessageInfo(ctypes.Structure):
+    _fields_ = (
+        ("times", ctypes.c_int64 * 2),
+        ("publication_number", ctypes.c_uint64),
+        ("reception_number", ctypes.c_uint64),
+        ("implementation", ctypes.c_void_p),
+        ("publisher", ctypes.c_uint64 * 2),
+        ("rest", ctypes.c_uint64 * 4),  # Humble's publisher is longer
     )
 
 
@@ -63,6 +75,9 @@ class Taker:
         self._subscription, self._new_memory = subscription, new_memory
         self._memory = plain_memory(0)
         self._failure: Exception | None = None
+        self._info = _MessageInfo()
+        self._last = (0, 0, 0)  # the publisher, and its number for the message
+        self.follows_a_gap = False  # of the message that was taken last
         self._allocator = _library.rcutils_get_default_allocator()
         self._allocator.reallocate = _Reallocate(self._reallocate)
         self._allocator.deallocate = _Deallocate(lambda address, state: None)
@@ -81,13 +96,20 @@ class Taker:
         message, handle = _Serialised(allocator=self._allocator), self._subscription.handle
         with handle:
             code = _library.rcl_take_serialized_message(
-                ctypes.c_void_p(handle.pointer), ctypes.byref(message), None, None
+                ctypes.c_void_p(handle.pointer),
+                ctypes.byref(message),
+                ctypes.byref(self._info),
+                None,
             )
         memory, self._memory = self._memory, plain_memory(0)
         if code == _NOTHING_TO_TAKE:
             return None
         if code:
             raise _failure(f"read {self._subscription.topic_name}") from self._failure
+        (first, second), number = self._info.publisher, self._info.publication_number
+        is_same = (first, second) == self._last[:2] and number not in _UNNUMBERED
+        self.follows_a_gap = is_same and number > self._last[2] + 1
+        self._last = (first, second, number)
         return memory.data[: message.length]
 
 

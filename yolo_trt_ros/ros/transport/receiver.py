@@ -31,9 +31,10 @@ class Receiver:
         subscription: Any,
         callback: Callable[[memoryview], None],
         new_memory: NewMemory,
+        on_gap: Callable[[], None],
     ) -> None:
         self._taker = rcl.Taker(subscription, new_memory)
-        self._subscription, self._callback = subscription, callback
+        self._subscription, self._callback, self._on_gap = subscription, callback, on_gap
         self._wake = GuardCondition(None, None, context)
         self._wait_set = rclpy_implementation.WaitSet(
             1, 1, 0, 0, 0, len(subscription.event_handlers), context.handle
@@ -61,6 +62,8 @@ class Receiver:
             if event.is_ready(self._wait_set) and (info := event.take_data()):
                 event.callback(info)
         if (message := self._taker.take()) is not None:
+            if self._taker.follows_a_gap:
+                self._on_gap()
             self._callback(message)
 
     def stop(self) -> None:

@@ -52,7 +52,8 @@ class Subscription:
     """`create(callback, callback_group)` makes the rclpy subscription.
 
     With `into`, the callback gets each message in such memory and on a thread of its own, where
-    rcl is checked. Otherwise it runs on the executor.
+    rcl is checked. There, `on_gap` comes before a message whose publisher sent others that were
+    lost. Otherwise the callback runs on the executor.
     """
 
     def __init__(
@@ -61,13 +62,14 @@ class Subscription:
         create: Callable[[Callable[[bytes], None], Any], Any],
         callback: Callable[[memoryview], None],
         into: NewMemory | None,
+        on_gap: Callable[[], None] = lambda: None,
     ) -> None:
         self._node, self._receiver = node, None
         if into and rcl_is_checked():
             from yolo_trt_ros.ros.transport.receiver import NotForTheExecutor, Receiver
 
             self._subscription = create(lambda message: None, NotForTheExecutor())
-            self._receiver = Receiver(node.context, self._subscription, callback, into)
+            self._receiver = Receiver(node.context, self._subscription, callback, into, on_gap)
         else:
             self._subscription = create(lambda message: callback(memoryview(message)), None)
 
