@@ -71,3 +71,18 @@ def test_cameras_share_the_nodes_range_unless_they_have_their_own():
     given = {"cameras": ["a", "b"], "mono16_range": [1, 9], "b.mono16_range": [2, 8]}
     values = CheckedParameters(given).values
     assert [of_camera(values, name)["mono16_range"] for name in "ab"] == [["1", "9"], ["2", "8"]]
+
+
+@pytest.mark.parametrize(
+    ("share", "value"), [(0.002, 30000), (0.002, 16000), (0.03, 65535), (0.01, 0)]
+)
+@pytest.mark.parametrize("is_one_spot", [False, True])
+def test_a_few_pixels_far_out_of_the_range_hide_no_object(share, value, is_one_spot):
+    scene = moving_scene(0)
+    counts = 7000 + 4 * cv2.cvtColor(scene.picture, cv2.COLOR_BGR2GRAY).astype(np.uint16)
+    plain, count = Frame(counts.copy(), "mono16").bgr(), round(share * counts.size)
+    places = (
+        np.arange(count) if is_one_spot else np.random.default_rng(0).choice(counts.size, count)
+    )
+    counts.flat[places] = value
+    assert np.percentile(cv2.absdiff(Frame(counts, "mono16").bgr(), plain), 95) <= 6

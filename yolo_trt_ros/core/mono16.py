@@ -13,13 +13,21 @@ FULL_RANGE = (0.0, 65535.0)
 DIM_SPAN = 1 << 14
 # One count is never stretched over several grey levels, which would only show noise.
 LEAST_SPAN = 255
+# What lies this many times the span of most pixels away from them is an outlier.
+OUTLIER_SPANS = 6
 _SAMPLES_A_SIDE = 128
 
 
 def range_in_use(counts: np.ndarray) -> tuple[float, float]:
-    """FULL_RANGE unless the picture is dim. A few dead or hot pixels do not count."""
+    """FULL_RANGE unless the picture is dim. Dead or hot pixels, or a flame, do not count."""
     down, across = (max(side // _SAMPLES_A_SIDE, 1) for side in counts.shape)
-    low, high = np.percentile(counts[::down, ::across], (0.1, 99.9))
+    samples = counts[::down, ::across]
+    low, bulk_low, bulk_high, high = np.percentile(samples, (0.1, 5, 95, 99.9))
+    reach = OUTLIER_SPANS * max(bulk_high - bulk_low, LEAST_SPAN)
+    # Against a background that is quite flat, whatever stands out is the picture.
+    if bulk_high > bulk_low and (low < bulk_low - reach or high > bulk_high + reach):
+        is_near = (samples >= bulk_low - reach) & (samples <= bulk_high + reach)
+        low, high = np.percentile(samples[is_near], (0.1, 99.9))
     if high - low >= DIM_SPAN:
         return FULL_RANGE
     span = max(high - low, LEAST_SPAN)
