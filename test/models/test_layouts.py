@@ -217,3 +217,46 @@ def test_a_class_index_without_a_name_is_an_error(open_planted):
     detector = open_planted({"output0": planted.final_rows()[None]}, labels=["a", "b"])
     with pytest.raises(ValueError, match="class 2 but there are 2 class names"):
         detector.detect([PICTURE])
+
+
+ROW = {"batchno": 0, "classid": 2, "score": 0.75, "x1": 100, "y1": 200, "x2": 150, "y2": 300}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "batchno_classid_score_x1_y1_x2_y2",
+        "batchno_classid_y1_x1_y2_x2_score",
+        "batchno_classid_x1_y1_x2_y2_score",
+        "batchno_x1_y1_x2_y2_score_classid",
+    ],
+)
+def test_flat_rows_lie_as_their_name_spells(tmp_path, backend, name):
+    path = planted_model(
+        tmp_path / "m.onnx", {name: np.float32([[ROW[k] for k in name.split("_")]])}
+    )
+    (result,) = Detector(path, backend, "fp32").detect([np.zeros((640, 640, 3), np.uint8)])
+    assert result.boxes.tolist() == [[100, 200, 150, 300]]
+    assert (result.scores.tolist(), result.class_ids.tolist()) == ([0.75], [2])
+
+
+def test_flat_rows_whose_order_nothing_shows_are_asked_about(tmp_path):
+    path = planted_model(tmp_path / "m.onnx", {"rows": np.zeros((0, 7), np.float32)})
+    with pytest.raises(ValueError, match="nothing shows the columns' order; set `layout`"):
+        Detector(path, "onnxruntime")
+    Detector(path, "onnxruntime", description={"layout": "flat_rows"})
+
+
+def test_a_score_above_one_is_never_given(tmp_path, backend):
+    rows, white = planted.yolov8(), np.full((640, 640, 3), 255, np.uint8)
+    is_best = rows == np.float32(0.9)
+    for name, added in (("wild", 418), ("quantised", 0.13)):
+        path = planted_model(
+            tmp_path / f"{name}.onnx", {"output0": rows}, poison={"output0": is_best * added}
+        )
+        detector = Detector(path, backend, "fp32")
+        if name == "wild":
+            with pytest.raises(ValueError, match=r"a score of 418\.9"):
+                detector.detect([white])
+        else:
+            assert detector.detect([white])[0].scores[0] == 1

@@ -14,9 +14,13 @@ import pytest
 from support import rearranged
 from support.rearranged import CASES
 from support.reference import agreement, detect_photos, expected_results
+from support.scenes import assert_finds_scene
+from support.surgery import Surgery
 from support.yolox import yolox_entries
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.versions import always_uses_tf32, import_tensorrt, is_rtx
+from yolo_trt_ros.sample import SAMPLE_MODEL
+from yolo_trt_ros.sample.scene import moving_scene
 
 STRANGERS = {
     "v5Lite-e-sim-320.onnx": "`anchors`",
@@ -165,3 +169,85 @@ def test_an_edge_tpu_file_is_refused_by_name(tmp_path):
     (tmp_path / "m.tflite").write_bytes(b"\x1c\0\0\0TFL3" + bytes(99) + b"edgetpu-custom-op\0")
     with pytest.raises(ValueError, match="Coral Edge TPU"):
         Detector(tmp_path / "m.tflite")
+
+
+@pytest.mark.parametrize(
+    "name", ["whiteboard_int8.tflite", "yolox_nano_with_post.onnx", "yolov5n-0.5-face.onnx"]
+)
+def test_a_strangers_file_with_its_own_classes(data, backend, caplog, name):
+    tolerance, expected = 0.02, strangers_results(data, name)
+    if name.endswith(".tflite"):
+        pytest.importorskip("ai_edge_litert")
+        backend, tolerance = "litert", 0.03  # its INT8 kernels round by the processor's kind
+    elif "post" in name and backend == "tensorrt" and is_rtx(import_tensorrt()):
+        pytest.skip("TensorRT-RTX cannot build a graph's own NMS")
+    photos = sorted({data / "coco/photos" / entry["file_name"] for entry in expected})
+    found = detect_photos(Detector(data / "strangers" / name, backend, "fp32"), photos)
+    assert agreement(found, expected, score_tolerance=tolerance).share == 1
+    assert "WARNING" not in caplog.text
+
+
+def test_a_graph_that_scores_in_its_own_way_keeps_its_nms(cli, data, tmp_path):
+    name, converted = "yolox_nano_with_post.onnx", tmp_path / "m.onnx"
+    assert cli("convert", data / "strangers" / name, "--precision", "fp32", "-o", converted)[0] == 0
+    expected = strangers_results(data, name)
+    photos = sorted({data / "coco/photos" / entry["file_name"] for entry in expected})
+    assert agreement(detect_photos(Detector(converted, "onnxruntime"), photos), expected).share == 1
+
+
+FACE = "strangers/yolov5n-0.5-face.onnx"
+FACE_ANCHORS = [[4, 5, 8, 10, 13, 16], [23, 29, 43, 55, 73, 105], [146, 217, 231, 300, 335, 433]]
+
+
+def decoded_faces(data, path):
+    graph, parts = Surgery(data / FACE), []
+    for stride, sizes in zip((8, 16, 32), FACE_ANCHORS):
+        rows, side = graph.Reshape(f"stride_{stride}", [1, -1, 16]), 640 // stride
+        cells = np.float32([(x, y) for _ in range(3) for y in range(side) for x in range(side)])
+        anchors, gates = np.float32(sizes).reshape(3, 2).repeat(side**2, 0), graph.Sigmoid(rows)
+        centres = graph.Add(
+            graph.Mul(graph.part(gates, 0, 2), 2.0 * stride), (cells - 0.5) * stride
+        )
+        extents = graph.Mul(graph.Pow(graph.part(gates, 2, 4), 2.0), 4 * anchors)
+        points = graph.Add(
+            graph.Mul(graph.part(rows, 5, 15), np.tile(anchors, 5)), np.tile(cells * stride, 5)
+        )
+        parts.append(
+            graph.Concat(
+                centres, extents, graph.part(gates, 4, 5), points, graph.part(gates, 15), axis=2
+            )
+        )
+    return graph.save(path, {"output": graph.Concat(*parts, axis=1)})
+
+
+@pytest.mark.parametrize(
+    "description",
+    [{}, {"anchors": FACE_ANCHORS}, {"anchors": FACE_ANCHORS, "keypoints": [5, 2]}, None],
+)
+def test_keypoints_that_come_before_the_class(data, tmp_path, backend, description):
+    picture = cv2.resize(cv2.imread(str(data / "coco/photos/000000085329.jpg")), (640, 640))
+    decoded = decoded_faces(data, tmp_path / "m.onnx")
+    blob = cv2.dnn.blobFromImage(picture, 1 / 255, swapRB=True)
+    rows = onnxruntime.InferenceSession(str(decoded)).run(None, {"data": blob})[0][0]
+    best = rows[(rows[:, 4] * rows[:, 15]).argmax()]
+    model = decoded if description is None else data / FACE
+    (result,) = Detector(model, backend, "fp32", description=description).detect([picture])
+    assert result.scores[0] == pytest.approx(best[4] * best[15], abs=0.005)
+    np.testing.assert_allclose(result.keypoints[0, :, :2].ravel(), best[5:15], atol=0.5)
+
+
+@pytest.mark.parametrize("place", ["first", "last"])
+def test_the_background_of_an_ssd_is_no_class(tmp_path, backend, place):
+    graph = Surgery(SAMPLE_MODEL)
+    graph.feed("input", through=lambda x: graph.Div(graph.Add(graph.Mul(x, 128.0), 127.0), 255.0))
+    rows = graph.Transpose("output0", perm=[0, 2, 1])
+    corners = graph.Div(graph.corners(graph.part(rows, 0, 4)), np.float32([256, 192, 256, 192]))
+    scores = graph.part(rows, 4, 7)
+    columns = [graph.Sub(1.0, graph.MatMul(scores, np.ones((3, 1)))), scores]
+    joined = graph.Concat(*columns[:: 1 if place == "first" else -1], axis=2)
+    path, scene = (
+        graph.save(tmp_path / "m.onnx", {"scores": joined, "boxes": corners}),
+        moving_scene(0),
+    )
+    (result,) = Detector(path, backend).detect([scene.picture])
+    assert_finds_scene(scene, result.class_ids, result.boxes)

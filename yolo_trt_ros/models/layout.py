@@ -41,7 +41,8 @@ class Grid:
     tanh       tanh(t) + cell                             sigmoid(t)
     distances  t is each edge's distance from cell + origin; or, of several `bins`, their softmax.
 
-    A keypoint is (2 t - (xy_scale - 1) / 2 + cell) * stride, and its score is a logit.
+    A keypoint is (2 t - (xy_scale - 1) / 2 + cell) * stride, and its score is a logit. With
+    `keypoints_by_anchor`, as in YOLOv5-face, it is t * anchor + cell * stride.
     """
 
     columns: int
@@ -52,6 +53,7 @@ class Grid:
     bins: int = 1
     origin: float = 0.5
     clips: bool = False  # to the input, before NMS
+    keypoints_by_anchor: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Head:
     box: Field
     scores: Field
     score_columns: int = 1
-    box_format: str = "centre"  # or "corners", "top_left"
+    box_format: str = "centre"  # or "corners", "corners_yx", "top_left"
     box_scale: tuple[float, float] = (1.0, 1.0)
     objectness: Field | None = None
     class_id: Field | None = None  # without it, the class is the best score's column

@@ -33,6 +33,7 @@ class Model:
     nms_iou: float | None  # where the model fixes it
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    has_names: bool = True  # if not, indices stand in
 
     @property
     def input_size(self) -> tuple[int, int]:

@@ -64,6 +64,7 @@ PRESETS = {
     "nanodet": _NANODET,
     "nanodet_plus": replace(_NANODET, resize="stretch"),
     "tensorrtx": Preprocessing(pad=128.0),
+    "ssd": Preprocessing(resize="stretch", scale=1.0, mean=(127.0,) * 3, std=(128.0,) * 3),
 }
 
 

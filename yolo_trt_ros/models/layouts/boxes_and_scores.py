@@ -1,12 +1,14 @@
-"""Boxes and class scores in two tensors, as an NMS plugin takes them: YOLO-NAS, PP-YOLOE."""
+"""Boxes and class scores in two tensors, as an NMS plugin takes them: YOLO-NAS, PP-YOLOE, SSD."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from yolo_trt_ros.models.layout import Field, Head, Layout
 from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, ProbedOutputs, Reading, Table
-from yolo_trt_ros.models.row_values import are_scores, box_format_of
+from yolo_trt_ros.models.row_values import are_scores, box_format_of, had_softmax
 
 
 def pairs(probed: ProbedOutputs) -> Iterator[tuple[Table, Table]]:
@@ -20,9 +22,19 @@ def pairs(probed: ProbedOutputs) -> Iterator[tuple[Table, Table]]:
                 break
 
 
+def _without_background(scores: Table) -> Table:
+    """Under a softmax, one column takes nearly every row. It stands for no object."""
+    if scores.columns > 1 and had_softmax(scores.values):
+        typical = np.median(scores.values, 0)
+        if max(typical[0], typical[-1]) > 0.5:
+            return scores.between(1) if typical[0] > 0.5 else scores.between(0, -1)
+    return scores
+
+
 def readings(probed: ProbedOutputs) -> Iterator[Reading]:
     said = probed.description
-    for boxes, scores in pairs(probed):
+    for boxes, columns in pairs(probed):
+        scores = _without_background(columns)
         shown = box_format_of(boxes.values)
         head = Head(
             scores.rows,
@@ -39,6 +51,12 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
         evidence = f"{scores}, and '{boxes.first.tensor}' a box for each"
         # PP-YOLOE has the classes before the cells, and stretches.
         usual = "stretched" if scores.first.row_step == 1 < scores.columns else "ultralytics"
+        if scores is not columns:
+            usual, evidence = "ssd", f"{evidence}; the background's score is left out"
+        elif not are_scores(scores.values) and np.median(scores.values[:, 0]) > 1:
+            objection = (
+                "its first score looks like the background's logit; export it with its softmax"
+            )
         yield Reading(
             Layout("boxes_and_scores", (head,), scores.columns, evidence, preprocessing=usual),
             usual_rows=scores.rows > MAX_CHOSEN_ROWS

@@ -1,4 +1,4 @@
-"""Undecoded anchor heads: Darknet's, and those of YOLOv5, YOLOv7 and YOLOv7-face.
+"""Undecoded anchor heads: Darknet's, and those of YOLOv5, YOLOv7 and their face models.
 
 YOLOv5's arithmetic is Darknet's with new_coords=1 and scale_x_y=2. YOLOv2's has a softmax.
 """
@@ -15,11 +15,15 @@ from yolo_trt_ros.models.layout import Grid, Head, Layout
 from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, said_or_usual
 from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
-from yolo_trt_ros.models.row_values import are_scores, had_softmax
+from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores, had_softmax
 from yolo_trt_ros.models.tasks import DETECT
 
 ANCHORS_PER_CELL = 3
-FACE_KEYPOINTS, FACE_COLUMNS = (5, 3), 21
+FACE_FAMILIES: dict[object, str] = {(5, 3): "YOLOv7-face", (5, 2): "YOLOv5-face"}
+_WHICH_KEYPOINTS = (
+    "the values after the objectness are no class scores, which fits keypoints before the classes; "
+    "set `keypoints: [COUNT, 2]` (`task: detect` if they are scores)"
+)
 
 
 def readings(probed: ProbedOutputs) -> Iterator[Reading]:
@@ -29,9 +33,10 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
         return
     if maps[0].order != "anc" and not said.layout and had_softmax(maps[0].table().values[:, 15:]):
         return  # Yolo-FastestV2's
-    if said.keypoints == FACE_KEYPOINTS or _look_like_faces(probed, maps):
-        anchors, notes = said_or_usual(said, "YOLOv7-face")
-        faces = replace(said, anchors=anchors, keypoints=FACE_KEYPOINTS)
+    keypoints = said.keypoints or _keypoints_shown(probed, maps)
+    if family := FACE_FAMILIES.get(keypoints):
+        anchors, notes = said_or_usual(said, family)
+        faces = replace(said, anchors=anchors, keypoints=keypoints)
         for reading in _reading(replace(probed, description=faces), maps, "yolov5_raw"):
             yield replace(reading, layout=replace(reading.layout, assumptions=notes))
         return
@@ -40,16 +45,23 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
         yield from _reading(probed, maps, "yolov2" if said.layout == "yolov2" else "darknet")
 
 
-def _look_like_faces(probed: ProbedOutputs, maps: list[FeatureMap]) -> bool:
-    """Sixteen classes have that shape too, but their logits are mostly well below 0."""
+def _typical_row(maps: list[FeatureMap], columns: int) -> np.ndarray:
+    return np.asarray(np.median(np.vstack([m.of_anchor(0, columns).values for m in maps]), 0))
+
+
+def _keypoints_shown(probed: ProbedOutputs, maps: list[FeatureMap]) -> tuple[int, int] | None:
+    """Sixteen or eleven classes have the faces' shapes too, but most of their logits are low."""
     said = probed.description
     is_open = said.task in (None, "pose") and said.layout in (None, "yolov5_raw")
-    if not is_open or said.keypoints or probed.class_count not in (None, 1):
-        return False
-    if any(m.channels != ANCHORS_PER_CELL * FACE_COLUMNS or are_scores(m.values) for m in maps):
-        return False
-    points = np.vstack([m.of_anchor(0, FACE_COLUMNS).values[:, 6:] for m in maps])
-    return bool(np.median(points.reshape(-1, 3)[:, :2]) > -1)
+    if not is_open or probed.class_count not in (None, 1) or are_scores(maps[0].values):
+        return None
+    columns = {m.channels / ANCHORS_PER_CELL for m in maps}
+    if columns == {21} and np.median(_typical_row(maps, 21)[6:].reshape(-1, 3)[:, :2]) > -1:
+        return 5, 3
+    # A lone class is always sure.
+    if columns == {16} and (row := _typical_row(maps, 16))[15] > 1 and row[5:15].min() > -1:
+        return 5, 2
+    return None
 
 
 def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterator[Reading]:
@@ -78,6 +90,12 @@ def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterat
     classes = int(columns) - 5 - extras
     if classes < 1 or task.is_oriented:
         return
+    typical = _typical_row(maps, int(columns))
+    # Several classes of a trained model are never all likely, in cells that hold nothing.
+    are_all_likely = typical[4] < FAINT_LOGIT and classes > 4 and typical[5:9].min() > -0.7
+    if are_all_likely and not (is_darknet or extras or said.task or probed.class_count == classes):
+        question = _WHICH_KEYPOINTS
+    keypoints_first = task.name == "pose" and bool(said.keypoints and said.keypoints[1] == 2)
     heads = []
     for index, (feature_map, sizes) in enumerate(zip_equal(maps, anchors)):
         stride, xy_scale = feature_map.stride(probed), xy_scales[index % len(xy_scales)]
@@ -87,12 +105,19 @@ def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterat
                 table.rows,
                 box=table.first,
                 objectness=table.first.column(4),
-                scores=table.first.column(5),
+                scores=table.first.column(5 + extras * keypoints_first),
                 score_columns=classes,
                 softmax_columns=classes if name == "yolov2" else 0,
-                extras=table.first.column(5 + classes),
+                extras=table.first.column(5 if keypoints_first else 5 + classes),
                 logits=logits,
-                grid=Grid(feature_map.width, stride, size, xy_scale, coding),
+                grid=Grid(
+                    feature_map.width,
+                    stride,
+                    size,
+                    xy_scale,
+                    coding,
+                    keypoints_by_anchor=keypoints_first,
+                ),
             )
             if said.objectness_only and classes == 1:
                 head = replace(

@@ -3,19 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 _EPSILON = np.float32(1e-7)
+_FEW_PAIRS = 10_000
 
 
-def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The IoU of every box of `first` with every box of `second`, both as corners."""
-    first, second = first[:, None], second[None]
+def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Row by row, of corners."""
     low, high = np.maximum(first[..., :2], second[..., :2]), np.minimum(first, second)[..., 2:]
     overlap = (high - low).clip(0).prod(-1)
     areas = [(boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (first, second)]
     return overlap / np.maximum(areas[0] + areas[1] - overlap, 1e-9)
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of every box of `first` with every box of `second`."""
+    return box_iou(first[:, None], second[None])
+
+
+def _starting_within(
+    spans: np.ndarray, starts: np.ndarray, side: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    order = starts.argsort()
+    first = starts[order].searchsorted(spans[:, 0], side)
+    counts = (starts[order].searchsorted(spans[:, 1], "right") - first).clip(0)
+    places = np.arange(counts.sum()) + (first - counts.cumsum() + counts).repeat(counts)
+    return np.arange(len(spans)).repeat(counts), order[places]
+
+
+def overlapping_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the boxes that overlap or touch. Of many, not every pair is tried."""
+    if len(first) * len(second) < _FEW_PAIRS:
+        are_in_order = (first[:, None, :2] <= second[:, 2:]) & (second[:, :2] <= first[:, None, 2:])
+        rows, columns = np.nonzero(are_in_order[..., 0] & are_in_order[..., 1])
+        return rows, columns
+    # Along the axis on which they are spread out most, one of the two starts within the other.
+    along = int(
+        (np.ptp(first[:, :2], axis=0) / (np.mean(first[:, 2:] - first[:, :2], 0) + 1)).argmax()
+    )
+    ours = _starting_within(first[:, along::2], second[:, along], "left")
+    theirs = _starting_within(second[:, along::2], first[:, along], "right")
+    rows, columns = np.append(ours[0], theirs[1]), np.append(ours[1], theirs[0])
+    low, high = 1 - along, 3 - along
+    meet = (first[rows, low] <= second[columns, high]) & (second[columns, low] <= first[rows, high])
+    return rows[meet], columns[meet]
 
 
 def greedy_nms(boxes: np.ndarray, groups: np.ndarray, iou_threshold: float) -> Iterator[int]:

@@ -68,7 +68,7 @@ def _head(model: Model, head: Head, first_row: int) -> str:
         *(_literal(float(value)) for value in (*grid.stride, *grid.anchor, grid.xy_scale)),
         grid.coding.upper(),
         *map(_literal, (grid.bins, float(grid.origin), grid.clips, head.softmax_columns)),
-        *map(_literal, (float(head.objectness_power), head.rows_per_box)),
+        *map(_literal, (float(head.objectness_power), head.rows_per_box, grid.keypoints_by_anchor)),
     ]
     return f"{{{', '.join(members)}}}"
 
@@ -123,7 +123,7 @@ def crop_source(classifier: Classifier) -> str:
 
 def _constants(model: Model, max_detections: int) -> dict[str, bool | int | float]:
     layout, prototypes = model.layout, model.layout.prototypes
-    rules = ("CUT_WEIGHT", "AGREEING", "SAME_OBJECT", "WITHIN", "LEAST_SCORE")
+    rules = ("CUT_WEIGHT", "AGREEING", "SAME_OBJECT", "WITHIN", "SLIVER_ON", "LEAST_SCORE")
     return {
         **{name: getattr(merge, name) for name in rules},
         "MAX_VIEWS": MAX_TILES_A_SIDE**2 + 1,

@@ -36,6 +36,9 @@ __device__ __forceinline__ float extra_value(const Job& job, const Head head, in
     if (head.grid_columns) {
       const float shift = (head.xy_scale - 1) / 2;
       const int axis = column % KEYPOINT_VALUES;
+      if (head.keypoints_by_anchor)
+        return axis ? value * head.anchor_y + row / head.grid_columns * head.stride_y
+                    : value * head.anchor_x + row % head.grid_columns * head.stride_x;
       if (axis == 0) return (2 * value - shift + row % head.grid_columns) * head.stride_x;
       if (axis == 1) return (2 * value - shift + row / head.grid_columns) * head.stride_y;
       return sigmoid(value);
@@ -56,6 +59,8 @@ __device__ __forceinline__ float class_probability(const Job& job, const Head he
 }
 
 __device__ __forceinline__ float4 decode_box(const Head head, float4 raw, int row) {
+  if (head.box_format == CORNERS_YX)
+    return make_float4(raw.y * head.scale_x, raw.x * head.scale_y, raw.w * head.scale_x, raw.z * head.scale_y);
   float x = raw.x * head.scale_x, y = raw.y * head.scale_y;
   float w = raw.z * head.scale_x, h = raw.w * head.scale_y;
   if (head.grid_columns && head.coding == DISTANCES) {

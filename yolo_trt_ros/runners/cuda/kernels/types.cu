@@ -17,7 +17,7 @@ struct Half {
 };
 
 enum Family { PACKED, MONO16, YUV422, NV, BAYER };
-enum BoxFormat { CENTRE, CORNERS, TOP_LEFT };
+enum BoxFormat { CENTRE, CORNERS, CORNERS_YX, TOP_LEFT };
 enum Coding { EXP, SQUARED, TANH, DISTANCES };
 
 // These mirror models/layout.py. A field that is absent has tensor -1.
@@ -41,6 +41,7 @@ struct Head {
   int softmax_columns;
   float objectness_power;
   int rows_per_box;
+  bool keypoints_by_anchor;
 };
 
 struct alignas(16) Candidate {
