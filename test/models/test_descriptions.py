@@ -1,17 +1,24 @@
 """Model descriptions, labels files, and what is said when a file is no usable model."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from support import planted
 from support.graphs import planted_model
 from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.convert.reading import read_graph
+from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample import SAMPLE_MODEL
+from yolo_trt_ros.sample.scene import moving_scene
 
 READY = Path(__file__).parents[2] / "config/models"
 NAMES = ("traffic light", "no", "Tür")
@@ -199,3 +206,49 @@ def test_an_hf_name_is_taken_from_the_hubs_cache(tmp_path):
     )
     assert "ball, crate, cone" in found.stdout
     assert missing.returncode == 2 and "cannot download" in missing.stderr
+
+
+@pytest.mark.parametrize("revision", ["v1", "b" * 40, "refs/pr/7", "refs%2Fpr%2F7"])
+def test_a_hub_model_at_a_revision(tmp_path, revision):
+    pytest.importorskip("huggingface_hub")
+    repository = tmp_path / "models--owner--repo"
+    for ref, commit, content in (
+        ("main", "a" * 40, b"pushed later"),
+        ("v1", "b" * 40, SAMPLE_MODEL.read_bytes()),
+        ("refs/pr/7", "b" * 40, SAMPLE_MODEL.read_bytes()),
+    ):
+        for path, data in (
+            (f"refs/{ref}", commit.encode()),
+            (f"snapshots/{commit}/m.onnx", content),
+        ):
+            (repository / path).parent.mkdir(parents=True, exist_ok=True)
+            (repository / path).write_bytes(data)
+    environment = {**os.environ, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    command = [
+        sys.executable,
+        "-m",
+        "yolo_trt_ros",
+        "inspect",
+        f"hf://owner/repo@{revision}/m.onnx",
+    ]
+    assert (
+        "ball, crate, cone"
+        in subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+    )
+
+
+@pytest.mark.parametrize("name", ["yolov5_raw", "yolov5_raw.yaml"])
+def test_a_shipped_description_by_its_name(name):
+    anchors = Settings(description=name).source(SAMPLE_MODEL).description.anchors
+    assert list(map(list, anchors)) == planted.V5_ANCHORS
+    with pytest.raises(ValueError, match="did you mean 'yolov5_raw'"):
+        Settings(description="yolo5_raw").source(SAMPLE_MODEL)
+
+
+@pytest.mark.parametrize("opset", [22, 23, 24])
+def test_a_file_that_is_stamped_with_a_late_opset_runs_on_any_onnx_runtime(tmp_path, opset):
+    model = onnx.version_converter.convert_version(onnx.load(SAMPLE_MODEL), 19)
+    model.opset_import[0].version = opset
+    onnx.save(model, path := tmp_path / "m.onnx")
+    assert read_graph(Settings().source(path)).opset_import[0].version == 21
+    assert len(Detector(path, "onnxruntime").detect([moving_scene(0).picture])[0]) == 3

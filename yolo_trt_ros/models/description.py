@@ -8,12 +8,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.models.classes.names import class_names
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
 from yolo_trt_ros.models.tasks import CLASSIFY, TASKS
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.paths import shipped_config, user_path
 from yolo_trt_ros.system.yaml_file import read_yaml
 
 LAYOUTS = (
@@ -42,6 +43,7 @@ LAYOUTS = (
     "picodet",
     "fastest_det",
     "fastest_v2",
+    "flat_rows",
 )
 FORMAT_VERSION = 1
 TRITON = "triton://"
@@ -226,6 +228,20 @@ def parse_description(settings: Mapping[str, Any], origin: str, folder: Path) ->
             except ValueError as error:
                 raise InputError(f"{origin}: bad `{key}`: {error}") from error
     return Description(**parsed)
+
+
+def description_path(given: str | Path) -> Path:
+    """The user's file, or else the one of that name that we ship."""
+    path = user_path(given)
+    shipped = {each.stem: each for each in (shipped_config() / "models").glob("*.yaml")}
+    if path.is_file() or len(path.parts) > 1:
+        return path
+    if (name := without_suffix(path.name, ".yaml")) not in shipped:
+        raise InputError(
+            f"cannot read the description {path}{suggestion(name, shipped)}; give a YAML file, or "
+            f"one of {', '.join(sorted(shipped))}"
+        )
+    return shipped[name]
 
 
 def read_description(path: Path) -> Description:

@@ -6,8 +6,8 @@ import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import unquote
 
-from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.models.classes.names import read_labels
 from yolo_trt_ros.models.description import TRITON, Description, read_description
@@ -23,6 +23,7 @@ KIND_OF_SUFFIX = {
     ".tflite": "tflite",
     ".cfg": "darknet",
 }
+_ON_THE_HUB = re.compile(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?/(.+)")
 _PYTORCH = (
     "a PyTorch checkpoint; export it first: `yolo export model={name} format=onnx` (Ultralytics), "
     "`python export.py --weights {name} --include onnx` (YOLOv5) or tools/export_onnx.py (YOLOX)"
@@ -105,12 +106,12 @@ def _local_file(name: str) -> Path:
 
 
 def _download(name: str) -> Path:
-    parts = without_prefix(name, "hf://").split("/", 2)
-    if len(parts) < 3 or not all(parts):
-        raise InputError(f"{name} is incomplete; write hf://owner/repository/file")
+    if not (found := _ON_THE_HUB.fullmatch(name)):
+        raise InputError(f"{name} is incomplete; write hf://owner/repository[@REVISION]/file")
+    repository, revision, file = found.groups()
     hub = require("huggingface_hub", "an hf:// model")
     try:
-        return Path(hub.hf_hub_download("/".join(parts[:2]), parts[2]))
+        return Path(hub.hf_hub_download(repository, file, revision=revision and unquote(revision)))
     except Exception as error:  # the hub's errors come from several HTTP libraries
         raise InputError(
             f"cannot download {name} ({one_line(error, 200)}); check the name and the network"
