@@ -45,23 +45,32 @@ def sample_with(path, rows):
     ],
     ids=["mirrored", "huge", "high"],
 )
-def test_a_wrong_reading_is_refused_or_warned_of_if_insisted_on(tmp_path, caplog, rows, cause):
+def test_a_wrong_reading_is_refused_also_if_it_is_described(tmp_path, rows, cause):
     path = sample_with(tmp_path / "m.onnx", rows)
-    with pytest.raises(ValueError, match=f"{cause}.*yolo_trt describe"):
-        on_cpu(path)
-    on_cpu(path, layout="yolov8")
-    assert "MAY BE WRONG" in caplog.text and cause in caplog.text
+    for description in ({}, {"layout": "yolov8"}):
+        with pytest.raises(ValueError, match=f"{cause}.*yolo_trt describe"):
+            on_cpu(path, **description)
 
 
 @pytest.mark.parametrize("preset", ["yolox", "tao"])
-def test_a_stated_range_that_overdrives_the_network_is_warned_of(data, caplog, preset):
-    on_cpu(data / V5, preprocessing=preset)
-    assert "MAY BE WRONG" in caplog.text
+def test_a_stated_range_that_overdrives_the_network_is_refused(data, preset):
+    with pytest.raises(ValueError, match="correct `layout` and `preprocessing`"):
+        on_cpu(data / V5, preprocessing=preset)
 
 
-def test_a_stated_range_that_leaves_it_numb_is_warned_of(data, caplog):
-    on_cpu(data / YOLOX, preprocessing="ultralytics")
-    assert "hardly respond to the picture" in caplog.text
+def test_a_stated_range_that_leaves_it_numb_is_refused(data):
+    with pytest.raises(ValueError, match=r"hardly respond to the picture.*preprocessing: yolox"):
+        on_cpu(data / YOLOX, preprocessing="ultralytics")
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [lambda g, s: g.Mul(g.Sub(1.0, s), 0.01), lambda g, s: g.Add(g.Mul(s, 1e-4), 0.004)],
+    ids=["the patch lowers them", "they hardly move"],
+)
+def test_a_model_that_sees_nothing_in_the_patch_has_not_failed(tmp_path, caplog, scores):
+    on_cpu(sample_with(tmp_path / "m.onnx", lambda g, b, s: (b, scores(g, s))))
+    assert not caplog.text
 
 
 def test_a_network_that_was_trained_on_whole_pixels_gets_them(tmp_path):

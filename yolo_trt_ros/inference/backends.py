@@ -79,9 +79,10 @@ class TensorRt(Backend):
         return found
 
     def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
-        if options.jpeg_decoder == "hardware" and not nvjpeg(True):
+        asked = options.jpeg_decoder
+        if asked in ("gpu", "hardware") and not nvjpeg(asked == "hardware"):
             raise InputError(
-                f"jpeg_decoder is hardware, but nvJPEG is missing or finds no decoder in the "
+                f"jpeg_decoder is {asked}, but nvJPEG is missing or finds no decoder in the "
                 f"{the_gpu().name}; use auto"
             )
         network, file = open_engine(source, options)
@@ -93,8 +94,11 @@ class TensorRt(Backend):
         if choice := file.record.get("choice"):
             log.info("%s", choice)
         mapped = the_gpu().integrated if options.buffers == "auto" else options.buffers == "mapped"
+        jpeg_decoder = options.jpeg_decoder
+        if jpeg_decoder == "auto":  # an integrated GPU is small, and the engine needs all of it
+            jpeg_decoder = "cpu" if the_gpu().integrated else "gpu"
         runner = CudaRunner(
-            model, network, options.max_detections, options.cache_dir, mapped, options.jpeg_decoder
+            model, network, options.max_detections, options.cache_dir, mapped, jpeg_decoder
         )
         return model, runner, file.record.get("options", {}).get("precision", "as built")
 
@@ -104,11 +108,13 @@ class OnnxRuntime(CpuBackend):
 
     def open(self, source: ModelSource, options: LoadOptions) -> Network:
         require("onnx", "reading an ONNX or Darknet model")
+        from yolo_trt_ros.convert.graph.nms import note_likely_preprocessing
         from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
         from yolo_trt_ros.convert.reading import read_graph
 
-        graph = without_plugin(read_graph(source)).SerializeToString()
-        return OnnxRuntimeNetwork(graph, source.description.input_size, options.threads)
+        graph, size = without_plugin(read_graph(source)), source.description.input_size
+        note_likely_preprocessing(graph, size)
+        return OnnxRuntimeNetwork(graph.SerializeToString(), size, options.threads)
 
 
 class LiteRt(CpuBackend):
@@ -178,6 +184,12 @@ def open_engine(source: ModelSource, options: LoadOptions) -> tuple[TensorRtNetw
         if build.optimization_level is not None:
             raise InputError(f"{source.path} is built already; leave optimization_level unset")
         file = read_engine(source.path)
+        here = the_gpu().multiprocessors
+        if (built_on := file.record.get("multiprocessors", here)) > here:
+            raise InputError(
+                f"{source.path} was built on {built_on} multiprocessors, and may hang on the "
+                f"{here} here; choose the power mode of its build, or {_rebuild_advice(file)}"
+            )
         try:
             return opened(file)
         except EngineLoadError as error:

@@ -16,6 +16,7 @@ from yolo_trt_ros.inference.scheduler import Request, Scheduler
 from yolo_trt_ros.inference.second_model import chosen_classes, classifier_source, load_refiner
 from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.runners.implausible import Watch
 from yolo_trt_ros.runners.runner import Outcome
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ class LoadedModel:
         self.model, runner, self.precision = backend.load(source, options)
         self.scheduler = Scheduler(runner)
         self.close = weakref.finalize(self, self.scheduler.close)
-        self._reported_limit = False
+        self._reported_limit, self._watch = False, Watch()
         self._describe(source.path.name)
         for warning in idle_settings(settings, source, backend.name, self.precision):
             log.warning("%s", warning)
@@ -54,7 +55,7 @@ class LoadedModel:
         log.info(
             "%s: %s at %dx%d, fed %s", name, model.layout, *model.input_size, model.preprocessing
         )
-        if model.names[0] == "0" and model.names[-1] == str(len(model.names) - 1):
+        if not model.has_names:
             log.info("the model has no class names, so indices stand in; `labels` gives it some")
 
     def detect(self, frames: Iterable[Frame], masks: bool = True) -> Iterator[Outcome]:
@@ -64,7 +65,7 @@ class LoadedModel:
             for frame in frames
         )
         for inference in self.scheduler.stream(requests):
-            outcome = inference.outcome
+            outcome = self._watch.judged(inference.outcome, self.selection.iou_threshold)
             if isinstance(outcome, Result) and outcome.truncated and not self._reported_limit:
                 self._reported_limit = True
                 log.warning("%s", truncation_warning(outcome))

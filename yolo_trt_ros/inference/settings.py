@@ -10,7 +10,12 @@ from typing import Any
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.classes.names import class_names
-from yolo_trt_ros.models.description import Description, parse_description, read_description
+from yolo_trt_ros.models.description import (
+    Description,
+    description_path,
+    parse_description,
+    read_description,
+)
 from yolo_trt_ros.models.source import ModelSource, locate
 from yolo_trt_ros.models.views.framing import Framing, framing_of, parse_tiles
 from yolo_trt_ros.system.files import default_cache_dir
@@ -19,7 +24,7 @@ from yolo_trt_ros.system.paths import user_path
 MAX_DETECTIONS_LIMIT = 3000
 MAX_TRITON_SECONDS = 600
 BUFFER_CHOICES = ("auto", "mapped", "copied")
-JPEG_DECODERS = ("auto", "cpu", "hardware")
+JPEG_DECODERS = ("auto", "cpu", "gpu", "hardware")
 BATCH_FOR_TILES = 8
 
 
@@ -81,7 +86,7 @@ class Settings:
         if isinstance(self.description, Mapping):
             described = parse_description(self.description, "the description", Path())
         elif self.description:
-            described = read_description(user_path(self.description))
+            described = read_description(description_path(self.description))
         else:
             described = Description()
         direct = {"input_size": self.input_size, "plugin_libraries": self.plugin_libraries}
@@ -102,7 +107,9 @@ class Settings:
         if self.buffers not in BUFFER_CHOICES:
             raise InputError(f"buffers is {self.buffers!r}; use one of {', '.join(BUFFER_CHOICES)}")
         if self.jpeg_decoder not in JPEG_DECODERS:
-            raise InputError(f"jpeg_decoder is {self.jpeg_decoder!r}; use auto, cpu or hardware")
+            raise InputError(
+                f"jpeg_decoder is {self.jpeg_decoder!r}; use one of {', '.join(JPEG_DECODERS)}"
+            )
         usual_batch = BATCH_FOR_TILES if parse_tiles(self.tiles) else 1
         build = BuildOptions(
             self.precision,

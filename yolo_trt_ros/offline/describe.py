@@ -156,7 +156,7 @@ def _readings(network: Network, description: Description) -> Iterator[tuple[Desc
                 seen.append((layout.heads, layout.task))
                 named = replace(description.over(answer), layout=layout.name)
                 with suppress(InputError):
-                    yield named, probe_model(network, named)
+                    yield named, probe_model(network, named, checks=False)
         if (
             seen
             and not any(r.question or r.layout.assumptions for r in readings)

@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 import numpy as np
 
+from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.runners.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.runner import Outcome
 
-BEST = 20
-STREAK = 10
+IMPLAUSIBLE = "implausible"
+BEST, FEWEST, COUNTED_SCORE = 20, 3, 0.25
+# How often the boxes may cover the picture. A real crowd's lie side by side.
+MAX_COVER = 3
+HISTORY = 10
 
 
 def symptom_of(result: Result, iou_threshold: float) -> str:
-    """Nothing if the result is plausible."""
-    if not len(result):
+    """Nothing if the result is plausible. With NMS turned off, raw rows are what was asked for."""
+    count = np.count_nonzero(result.scores[:BEST] > COUNTED_SCORE)
+    if not count or iou_threshold == 1:
         return ""
-    boxes, sizes = result.boxes[:BEST], result.boxes[:BEST, 2:] - result.boxes[:BEST, :2]
-    if (sizes.min(1) < 1).mean() > 0.5:
+    boxes = result.boxes[:count]
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    if count >= FEWEST and 2 * np.count_nonzero(sizes.min(1) < 1) > count:
         return "most of its boxes have no area, or lie outside the picture"
-    if len(result) >= 100 and result.truncated and result.scores[-1] > 0.5:
-        return "it is sure of more objects than max_detections"
-    if len(result) >= BEST and result.scores[BEST - 1] > 0.999:
+    if count == BEST and result.scores[BEST - 1] > 0.9999:
         return "its scores are saturated"
-    if result.oriented_boxes is None and iou_threshold < 0.85:
-        same_class = result.class_ids[1:BEST] == result.class_ids[0]
-        if (same_class & (pairwise_iou(boxes[:1], boxes[1:])[0] > 0.9)).sum() >= 3:
+    if len(result) >= 100 and result.truncated and result.scores[-1] > 0.5:
+        covered = (result.boxes[:, 2:] - result.boxes[:, :2]).prod(1).sum()
+        if covered > MAX_COVER * result.width * result.height:
+            return "it is sure of objects everywhere, one on top of the other"
+    if count > FEWEST and result.oriented_boxes is None and iou_threshold < 0.85:
+        is_near = abs(boxes - boxes[0]).max(1) < 0.05 * sizes[0].min()
+        if np.count_nonzero(is_near & (result.class_ids[:count] == result.class_ids[0])) > FEWEST:
             return "it gives each object several times"
     if result.keypoints is not None:
-        points, centres = result.keypoints[:BEST], (boxes[:, :2] + boxes[:, 2:]) / 2
+        points, centres = result.keypoints[:count], (boxes[:, :2] + boxes[:, 2:]) / 2
         is_far = np.hypot(*sizes.T)[:, None] < np.hypot(*(points[..., :2] - centres[:, None]).T).T
         if (sure := points[..., 2] > 0.5).any() and is_far[sure].mean() > 0.5:
             return "its keypoints lie far from their boxes"
@@ -35,15 +45,21 @@ def symptom_of(result: Result, iou_threshold: float) -> str:
 
 
 class Watch:
-    """Notices a symptom that lasts. While all is well, it looks at one frame in STREAK."""
+    """Withholds a result with a symptom. Where most have one, the others cannot be trusted."""
 
     def __init__(self) -> None:
-        self._frames = self._streak = 0
+        self._symptoms: deque[str] = deque(maxlen=HISTORY)
 
-    def lasting_symptom(self, result: Result, iou_threshold: float) -> str:
-        self._frames += 1
-        if not self._streak and self._frames % STREAK != 1:
-            return ""
-        symptom = symptom_of(result, iou_threshold)
-        self._streak = self._streak + 1 if symptom else 0
-        return symptom if self._streak >= STREAK else ""
+    def judged(self, outcome: Outcome, iou_threshold: float) -> Outcome:
+        if isinstance(outcome, FrameError):
+            return outcome
+        self._symptoms.append(symptom := symptom_of(outcome, iou_threshold))
+        if not symptom and 2 * (len(self._symptoms) - self._symptoms.count("")) > HISTORY:
+            symptom = max(self._symptoms)
+        if not symptom:
+            return outcome
+        return FrameError(
+            f"the model's output is implausible: {symptom}; `yolo_trt describe MODEL PICTURES -o "
+            "FILE.yaml` finds how to read and feed it, unless the model itself is at fault",
+            IMPLAUSIBLE,
+        )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.runners.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,19 @@ class Comparison(NamedTuple):
 
 def compare(reference: Detections, candidate: Detections, limits: Tolerances) -> Comparison:
     """Pairs detections of one class, one to one: those within the limits first, best IoU first."""
-    overlap = pairwise_iou(reference.boxes, candidate.boxes)
-    drift = candidate.scores[None] - reference.scores[:, None]
-    near = abs(reference.boxes[:, None] - candidate.boxes[None]).max(-1, initial=0) <= limits.pixels
+    grown = reference.boxes + np.array([-1, -1, 1, 1]) * limits.pixels
+    ours, theirs = overlapping_pairs(grown, candidate.boxes)
+    boxes = reference.boxes[ours], candidate.boxes[theirs]
+    overlap, drift = box_iou(*boxes), candidate.scores[theirs] - reference.scores[ours]
+    near = abs(boxes[0] - boxes[1]).max(-1, initial=0) <= limits.pixels
     within = ((overlap >= limits.iou) | near) & (abs(drift) <= limits.score)
-    same_class = reference.classes[:, None] == candidate.classes[None]
-    options = np.argwhere(same_class & (within | (overlap >= 0.5))).tolist()
-    options.sort(key=lambda o: (not within[o[0], o[1]], -overlap[o[0], o[1]]))
+    same_class = reference.classes[ours] == candidate.classes[theirs]
+    options = np.lexsort((theirs, ours, -overlap, ~within))
+    options = options[(same_class & (within | (overlap >= 0.5)))[options]]
     pairs: dict[int, Pair] = {}
     taken: set[int] = set()
-    for row, column in options:
+    for at, row, column in zip(options, ours[options].tolist(), theirs[options].tolist()):
         if row not in pairs and column not in taken:
-            at = (row, column)
             pairs[row] = Pair(row, column, float(overlap[at]), float(drift[at]), bool(within[at]))
             taken.add(column)
     matched = [pair for pair in pairs.values() if pair.matched]

@@ -26,7 +26,7 @@ from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.shift_test import (
     Shift,
     are_numb,
-    complaint_about,
+    contradiction_in,
     shift_test,
     until_conclusive,
 )
@@ -34,7 +34,15 @@ from yolo_trt_ros.sample.scene import moving_scene
 
 ADVICE = "; `yolo_trt describe MODEL PICTURES -o FILE.yaml` tries the choices on your pictures"
 _RANGE_KEYS = {"preprocessing", "scale", "mean", "std"}
-_READING_KEYS = {*_RANGE_KEYS, "layout", "keypoints", "normalized", "box_format", "anchors"}
+_READING_KEYS = {
+    *_RANGE_KEYS,
+    "layout",
+    "keypoints",
+    "normalized",
+    "box_format",
+    "anchors",
+    "logits",
+}
 # For outputs that hold class indices, when nothing says how many there are. It keeps masks mono8.
 UNNAMED_CLASSES = 254
 
@@ -76,6 +84,7 @@ def model_of(probed: ProbedOutputs, layout: Layout, preset: str) -> Model:
         said.names or tuple(map(str, range(layout.class_count or UNNAMED_CLASSES))),
         bool(said.class_agnostic),
         said.nms_iou,
+        has_names=said.names is not None,
     )
 
 
@@ -127,15 +136,24 @@ def _with_nms_if_needed(model: Model, shifts: list[Shift], named: str | None) ->
     return replace(model, layout=layout, warnings=(*model.warnings, warning))
 
 
-def _checked(model: Model, shifts: list[Shift], was_insisted_on: bool, is_known: bool) -> Model:
-    if not (complaint := complaint_about(shifts)):
-        return model
-    finding = f"read as {model.layout} and fed {model.preprocessing}, {complaint.text}"
-    is_grave = complaint.is_about_boxes or (complaint.is_about_scores and not is_known)
-    if is_grave and not was_insisted_on:
-        raise InputError(f"{finding}; set `layout` and `preprocessing` in a model description")
-    warning = f"THE DETECTIONS MAY BE WRONG: {finding}; check `layout` and `preprocessing`{ADVICE}"
-    return replace(model, warnings=(*model.warnings, warning))
+def _check(model: Model, shifts: list[Shift], is_vouched_for: bool) -> None:
+    found = contradiction_in(shifts)
+    if found and not (found.is_about_scores and is_vouched_for):
+        raise InputError(
+            f"read as {model.layout} and fed {model.preprocessing}, {found.text}; set or correct "
+            "`layout` and `preprocessing` in a model description"
+        )
+
+
+def _check_stated_range(network: Network, model: Model, shifts: list[Shift], usual: str) -> None:
+    """To be numb is no fault, unless the family's own range brings the network to life."""
+    if PRESETS[usual].is_wide and not model.preprocessing.is_wide and are_numb(shifts):
+        woken = shift_test(network, replace(model, preprocessing=PRESETS[usual]))
+        if any(shift.is_sound for shift in woken):
+            raise InputError(
+                f"fed {model.preprocessing}, its boxes hardly respond to the picture, and fed "
+                f"{PRESETS[usual]} they do; set `preprocessing: {usual}`"
+            )
 
 
 def _assumptions(model: Model, said: Description, is_known: bool) -> Iterator[str]:
@@ -149,7 +167,7 @@ def _assumptions(model: Model, said: Description, is_known: bool) -> Iterator[st
         yield "the int8 input is assumed to hold each pixel less 128; `mean` sets another offset"
 
 
-def _probed_model(network: Network, description: Description) -> Model:
+def _probed_model(network: Network, description: Description, checks: bool) -> Model:
     metadata = network.metadata
     said = combined(description, metadata)
     probed, layout = _identified(network, said)
@@ -166,10 +184,12 @@ def _probed_model(network: Network, description: Description) -> Model:
         model, shifts = _with_right_range(network, probed, layout, usual)
         if layout.name == "yolox" and not model.preprocessing.is_wide:
             model = model_of(probed, layout, "yolox_legacy")
-    was_insisted_on = OUR_KEY in metadata or bool(description.said().keys() & _READING_KEYS)
-    model = _checked(
-        _with_nms_if_needed(model, shifts, said.layout), shifts, was_insisted_on, is_known
-    )
+    model = _with_nms_if_needed(model, shifts, said.layout)
+    if checks:
+        is_overruled = bool(description.said().keys() & _READING_KEYS)
+        _check(model, shifts, (is_known or OUR_KEY in metadata) and not is_overruled)
+    if checks and said.said().keys() & _RANGE_KEYS:
+        _check_stated_range(network, model, shifts, usual)
     return replace(
         model,
         assumptions=tuple(_assumptions(model, said, is_known)),
@@ -177,10 +197,10 @@ def _probed_model(network: Network, description: Description) -> Model:
     )
 
 
-def probe_model(network: Network, description: Description) -> Model:
+def probe_model(network: Network, description: Description, checks: bool = True) -> Model:
     size_inputs(network.inputs)
     try:
-        return _probed_model(network, description)
+        return _probed_model(network, description, checks)
     except FrameError:
         raise
     except InputError as error:

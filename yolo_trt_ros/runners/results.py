@@ -10,6 +10,7 @@ from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import MaskSource, Result
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
+from yolo_trt_ros.models.row_values import SCORE_SLACK
 
 
 @dataclass
@@ -25,9 +26,18 @@ class Kept:
 
 
 def make_result(model: Model, at: Placement, kept: Kept, masks: MaskSource | None) -> Result:
+    scores = kept.scores
+    if len(scores) and (best := scores.max()) > 1:
+        if best > 1 + SCORE_SLACK:
+            raise FrameError(
+                f"the model gave a score of {best:.4g}, so its output is read wrongly; check "
+                "`layout` and `logits`, or run `yolo_trt describe`",
+                "score above 1",
+            )
+        scores = scores.clip(max=1)
     return Result(
         *at.view.frame_size,
-        scores=kept.scores,
+        scores=scores,
         class_ids=kept.class_ids,
         labels=_labels(kept.class_ids, model.names),
         truncated=kept.truncated,

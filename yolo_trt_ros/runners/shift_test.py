@@ -21,6 +21,8 @@ from yolo_trt_ros.runners.cpu.output_rows import every_row
 from yolo_trt_ros.sample.scene import Shape, moving_scene, render
 
 BINS, BEST_ROWS = 16, 10
+# Below this a model has not seen the patch, and its faint scores may go anywhere.
+SEEN_SCORE = 0.15
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,9 @@ def shift_test(network: Network, model: Model) -> Iterator[Shift]:
     (left, top), inner = size // 16, np.maximum(size * 2 // 5, 1)
     for patch in _patches():
         picture = np.full((height, width, 3), 114, np.uint8)
-        picture[top : top + inner[1], left : left + inner[0]] = cv2.resize(patch, inner.tolist())
+        picture[top : top + inner[1], left : left + inner[0]] = cv2.resize(
+            patch, tuple(inner.tolist())
+        )
         try:
             before = _found(network, model, picture)
             after = _found(network, model, np.roll(picture, way[::-1], (0, 1)))
@@ -141,25 +145,25 @@ def are_numb(shifts: list[Shift]) -> bool:
     return all(shift.best_score > 0 and shift.response < 0.25 for shift in shifts)
 
 
-class Complaint(NamedTuple):
+class Contradiction(NamedTuple):
     text: str
-    is_about_boxes: bool = False  # no trained network does this under a right reading
-    is_about_scores: bool = False  # an untrained one may
+    is_about_scores: bool = False  # as an untrained network's are under a right reading
 
 
-def complaint_about(shifts: list[Shift]) -> Complaint | None:
+def contradiction_in(shifts: list[Shift]) -> Contradiction | None:
+    """None if they confirm the reading, and also if they show nothing."""
     if any(shift.is_sound or shift.is_constant for shift in shifts):
         return None
-    if not (seen := [shift for shift in shifts if shift.best_score > 0]):
+    if not (scored := [shift for shift in shifts if shift.best_score > 0]):
         return None
-    follows = any(shift.follows for shift in seen)
-    too_sure = Complaint("it is sure of objects where there are none", is_about_scores=True)
-    if all(shift.high_share >= 0.3 for shift in seen):
+    follows = any(shift.follows for shift in scored)
+    too_sure = Contradiction("it is sure of objects where there are none", is_about_scores=True)
+    if all(shift.high_share >= 0.3 for shift in scored):
         return too_sure
-    if all(shift.has_odd_boxes for shift in seen):
-        return Complaint("its boxes are far too small or too large", not follows)
-    if not follows and sum(shift.travel is not None for shift in seen) > 1:
-        return Complaint("its boxes do not move with the picture", is_about_boxes=True)
-    if all(shift.is_overdriven for shift in seen):
-        return too_sure
-    return Complaint("its boxes hardly respond to the picture") if are_numb(shifts) else None
+    # Tiny boxes that go with the patch may be what the model is for.
+    if all(shift.has_odd_boxes and (shift.box_side > 1 or not follows) for shift in scored):
+        return Contradiction("its boxes are far too small or too large", is_about_scores=follows)
+    seen = [s for s in scored if s.travel is not None and s.best_score > SEEN_SCORE]
+    if not follows and len(seen) > 1:
+        return Contradiction("its boxes do not move with the picture")
+    return too_sure if all(shift.is_overdriven for shift in scored) else None
