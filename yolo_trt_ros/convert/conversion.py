@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -114,6 +114,7 @@ class Converted:
     body: ModelProto
     fp32_layers: frozenset[str]  # those that a builder must not lower
     int8_scales: Scales = field(default_factory=dict)  # as a cache holds them; Q/DQ may use fewer
+    pictures: Sequence[Frame] = ()  # those that it was calibrated on
 
     @property
     def tail(self) -> PluginTail | None:
@@ -169,7 +170,7 @@ def _to_int8(
     if not built:
         raise InputError("no layer of this model can be made INT8; use precision fp16")
     body = graph.body if on_dla else with_qdq(graph.body, tensors, built)
-    return Converted(graph, body, kept, scales)
+    return Converted(graph, body, kept, scales, frames)
 
 
 def convert(source: ModelSource, options: BuildOptions) -> Converted:

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import load_external_data_for_model
 
 from yolo_trt_ros.convert.darknet.graph import darknet_to_onnx
+from yolo_trt_ros.convert.graph.editing import STANDARD_DOMAINS, replace_all, subgraphs
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.source import ModelSource
 
@@ -16,6 +17,30 @@ MAX_ONNX_BYTES = (2 << 30) - 1
 # The newest that ONNX Runtime 1.18 opens. Exporters stamp files with their own, but later versions
 # only add kinds of tensor and node that a graph which needs them is refused for anyway.
 MAX_IR_VERSION = 10
+MAX_OPSET = 21
+# Up to this one, later opsets give the operators of MAX_OPSET only further types and attributes.
+LAST_EQUIVALENT_OPSET = 25
+
+
+def _exists_at_max_opset(node: onnx.NodeProto) -> bool:
+    if not all(_exists_at_max_opset(inner) for g in subgraphs(node) for inner in g.node):
+        return False
+    try:
+        schema = onnx.defs.get_schema(node.op_type, MAX_OPSET)
+    except onnx.defs.SchemaError:
+        return node.domain not in STANDARD_DOMAINS
+    # Cast's round_mode is only for a type that MAX_OPSET lacks.
+    return all(a.name in schema.attributes or a.name == "round_mode" for a in node.attribute)
+
+
+def _restamp(model: onnx.ModelProto) -> None:
+    model.ir_version = min(model.ir_version, MAX_IR_VERSION)
+    for opset in (each for each in model.opset_import if each.domain in STANDARD_DOMAINS):
+        is_later = MAX_OPSET < opset.version <= LAST_EQUIVALENT_OPSET and not model.functions
+        if is_later and all(map(_exists_at_max_opset, model.graph.node)):
+            opset.version = MAX_OPSET
+            for node in (node for node in model.graph.node if node.op_type == "Cast"):
+                replace_all(node.attribute, (a for a in node.attribute if a.name != "round_mode"))
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -27,7 +52,7 @@ def _parse(path: Path) -> onnx.ModelProto:
         model = onnx.ModelProto()
     if not (model.graph.node and model.opset_import):
         raise InputError(f"{path} is cut short or is no ONNX file; copy or export it again")
-    model.ir_version = min(model.ir_version, MAX_IR_VERSION)
+    _restamp(model)
     return model
 
 

@@ -10,6 +10,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, numpy_helper
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
+STANDARD_DOMAINS = ("", "ai.onnx")
 
 
 def copied(model: ModelProto) -> ModelProto:
@@ -23,8 +24,7 @@ def metadata_of(model: ModelProto) -> dict[str, str]:
 
 
 def opset_of(model: ModelProto) -> int:
-    """Of the standard operators, whose domain has two spellings."""
-    return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+    return max((o.version for o in model.opset_import if o.domain in STANDARD_DOMAINS), default=0)
 
 
 def add_metadata(model: ModelProto, entries: dict[str, str]) -> None:

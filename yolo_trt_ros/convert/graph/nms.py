@@ -7,18 +7,38 @@ Its data-dependent shapes keep an engine out of a CUDA graph, and TensorRT-RTX c
 from __future__ import annotations
 
 import logging
+import math
+from contextlib import suppress
 from dataclasses import replace
 
 import onnx
 from onnx import ModelProto, NodeProto
 
-from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-from yolo_trt_ros.convert.graph.editing import Wiring, copied, keep_outputs, metadata_of, weights_of
-from yolo_trt_ros.models.metadata import OWN_NMS_KEY, described_by, embed, literal
+from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork, open_session
+from yolo_trt_ros.convert.graph.editing import (
+    Wiring,
+    add_metadata,
+    copied,
+    keep_outputs,
+    metadata_of,
+    weights_of,
+)
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.metadata import (
+    OWN_NMS_KEY,
+    PREPROCESSING_KEY,
+    described_by,
+    embed,
+    literal,
+)
 from yolo_trt_ros.models.tensors import zeros_for
+from yolo_trt_ros.runners.cpu.letterbox import input_tensor
+from yolo_trt_ros.runners.cpu.output_rows import every_row
+from yolo_trt_ros.runners.probe import probe_frame, probe_model
 
 log = logging.getLogger(__name__)
-_IOU_INPUT = 3
+_SCORES_INPUT, _IOU_INPUT = 1, 3
 
 
 def _decoded_rows(model: ModelProto, wiring: Wiring, nms: NodeProto) -> onnx.ValueInfoProto | None:
@@ -52,16 +72,42 @@ def _has_corners(model: ModelProto, input_size: tuple[int, int] | None) -> bool:
     return len(rows) < rows.shape[1] and bool((rows[2:4] > rows[:2]).mean() > 0.99)
 
 
-def without_graph_nms(model: ModelProto, input_size: tuple[int, int] | None) -> ModelProto:
-    """The graph up to its decoded rows, or unchanged if it has no NMS or no such tensor."""
+def _cut(model: ModelProto) -> tuple[ModelProto, NodeProto | None]:
     wiring = Wiring(model.graph)
     nms = next((node for node in model.graph.node if node.op_type == "NonMaxSuppression"), None)
     rows = _decoded_rows(model, wiring, nms) if nms else None
     if nms is None or rows is None:
-        return model
+        return model, None
     after = {name for node in wiring.reach([nms], wiring.after).values() for name in node.output}
     body = copied(model)
     keep_outputs(body.graph, [rows, *(o for o in model.graph.output if o.name not in after)])
+    return body, nms
+
+
+def _scores_differ(
+    model: ModelProto, body: ModelProto, nms: NodeProto, input_size: tuple[int, int] | None
+) -> bool:
+    """Whether the graph scores in a way of its own, as by a square root, before its NMS."""
+    with suppress(InputError):
+        network = OnnxRuntimeNetwork(body.SerializeToString(), input_size)
+        reading, scoring = probe_model(network, Description()), copied(model)
+        feed = {
+            reading.input.name: input_tensor(probe_frame(), reading.preprocessing, reading.input)
+        }
+        keep_outputs(
+            scoring.graph, [onnx.helper.make_empty_tensor_value_info(nms.input[_SCORES_INPUT])]
+        )
+        (theirs,) = open_session(scoring.SerializeToString()).run(None, feed)
+        ours = every_row(reading, network.run(feed)).scores.max()
+        return bool(theirs.any() and not math.isclose(ours, theirs.max(), rel_tol=0.02))
+    return False
+
+
+def without_graph_nms(model: ModelProto, input_size: tuple[int, int] | None) -> ModelProto:
+    """The graph up to its decoded rows, or whole if it has no NMS or ours cannot stand in."""
+    body, nms = _cut(model)
+    if nms is None:
+        return model
     metadata = metadata_of(model)
     arguments = literal(metadata.get("args"))
     iou = (
@@ -76,5 +122,19 @@ def without_graph_nms(model: ModelProto, input_size: tuple[int, int] | None) -> 
     )
     metadata.pop("args", None)
     onnx.helper.set_model_props(body, {**metadata, **embed(said), OWN_NMS_KEY: "true"})
+    if _scores_differ(model, body, nms, input_size):
+        log.info("the graph keeps its own NMS, since it has its own way to score")
+        note_likely_preprocessing(model, input_size)
+        return model
     log.info("our NMS stands in for the graph's own, at its IoU of %s", said.nms_iou)
     return body
+
+
+def note_likely_preprocessing(model: ModelProto, input_size: tuple[int, int] | None) -> None:
+    """The graph's NMS may leave no row of a test picture to judge by, so its body is asked."""
+    has_nms = any(node.op_type == "NonMaxSuppression" for node in model.graph.node)
+    if has_nms and "stride" not in metadata_of(model) and (body := _cut(model)[0]) is not model:
+        with suppress(InputError):
+            network = OnnxRuntimeNetwork(body.SerializeToString(), input_size)
+            likely = probe_model(network, Description()).layout.preprocessing
+            add_metadata(model, {PREPROCESSING_KEY: likely})
