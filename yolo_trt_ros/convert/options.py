@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from yolo_trt_ros.core.errors import InputError
@@ -26,8 +26,7 @@ class BuildOptions:
     max_size: tuple[int, int] | None = None
     workspace_mb: int = 0  # 0 leaves it to TensorRT
     dla_core: int | None = None
-    # None leaves it to TensorRT. Out of the repr, which the names of cached engines are made of.
-    optimization_level: int | None = field(default=None, repr=False)
+    optimization_level: int | None = None  # None leaves it to TensorRT
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:

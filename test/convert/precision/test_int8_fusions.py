@@ -39,6 +39,7 @@ ATTENTION = "Conv x depthwise a, Softmax first b, Add a b c, Conv c dense out"
         (NORMALISED, "", "x b c d"),
         (NORMALISED, "d", "x"),
         (ATTENTION, "", ""),
+        ("Conv x dense a, Relu a b, Conv b dense c, Sigmoid c d, Mul c d out", "", "x"),
     ],
 )
 def test_a_fused_layer_is_int8_as_a_whole_or_not_at_all(tmp_path, steps, spared, rounded):

@@ -1,7 +1,8 @@
-"""Leaves in float what TensorRT 8 would fuse into a layer that is only partly INT8.
+"""Leaves in float what TensorRT would fuse into a layer that is only partly INT8.
 
-It has no kernels for two kinds of those, and the build fails: a grouped convolution with a float
+TensorRT 8 has no kernels for two kinds of those: a grouped convolution with a float
 tensor on one side, and an INT8 convolution with a sum whose other input or result is float.
+TensorRT 10.3 has none for an INT8 convolution whose activation is an output of the graph.
 """
 
 from __future__ import annotations
@@ -45,6 +46,13 @@ def _before_partly_float_sum(convolution: NodeProto, wiring: Wiring, stored: Sca
     return set() if others <= stored.keys() else stored.keys() & convolution.input[:1]
 
 
+def _before_activated_output(convolution: NodeProto, wiring: Wiring, stored: Scales) -> set[str]:
+    outputs = {value.name for value in wiring.graph.output}
+    activations = _fused(convolution, ACTIVATIONS, wiring, stored)[1:]
+    is_output = any(node.output[0] in outputs for node in activations)
+    return stored.keys() & convolution.input[:1] if is_output else set()
+
+
 def without_partly_float_fusions(tensors: Int8Tensors, scales: Scales) -> Scales:
     wiring = tensors.wiring
     grouped = list(filter(is_grouped, wiring.learned_convolutions()))
@@ -54,6 +62,7 @@ def without_partly_float_fusions(tensors: Int8Tensors, scales: Scales) -> Scales
             names |= _around_partly_float_groups(node, wiring, stored)
         for node in tensors.convolutions:
             names |= _before_partly_float_sum(node, wiring, stored)
+            names |= _before_activated_output(node, wiring, stored)
         if not names:
             return scales
         # TensorRT moves a concat's rounding up to its inputs, so whole groups go.
