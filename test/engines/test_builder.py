@@ -17,6 +17,7 @@ from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers, convolution
 from yolo_trt_ros.convert.conversion import convert
 from yolo_trt_ros.convert.graph.editing import metadata_of
 from yolo_trt_ros.convert.options import BuildOptions, shares_of
+from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache, read_cache
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.inference.settings import Settings
@@ -97,3 +98,14 @@ def test_the_optimization_level_reaches_the_builder(tmp_path, monkeypatch):
             in_context(build_plan)(*arguments)
     else:
         assert in_context(build_plan)(*arguments) and levels == [2]
+
+
+def test_an_int8_engine_that_finds_other_things_is_refused(cli, tmp_path, scenes, weakly_typed):
+    flags = ("--precision", "int8", "--calibration", scenes, "--write-cache", tmp_path / "good")
+    assert cli("convert", SAMPLE_MODEL, *flags, "-o", tmp_path / "m.onnx")[0] == 0
+    scales = {name: scale / 200 for name, scale in read_cache(tmp_path / "good").scales.items()}
+    (tmp_path / "bad").write_bytes(CalibrationCache.of_scales(scales).to_bytes())
+    code, _, errors = cli(
+        "build", SAMPLE_MODEL, "--precision", "int8", "--calibration", tmp_path / "bad"
+    )
+    assert code == 2 and "detections agree; it is refused" in errors

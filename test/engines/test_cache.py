@@ -1,5 +1,7 @@
 """The cache under damage, contention and a full disk; and the check before an engine enters it."""
 
+import dataclasses
+import json
 import logging
 import resource
 import shutil
@@ -12,6 +14,9 @@ import pytest
 from onnx import numpy_helper
 
 from yolo_trt_ros import Detector
+from yolo_trt_ros.backends.tensorrt.log import tensorrt_logger
+from yolo_trt_ros.engines import cache
+from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -141,3 +146,28 @@ def test_an_engine_that_disagrees_with_onnx_runtime_is_refused():
     )
     with pytest.raises(ValueError, match=r"disagrees with ONNX Runtime.*refused"):
         check_plan(plan, reference, BuildOptions())
+
+
+def test_another_count_of_multiprocessors_or_another_converter_builds_again(
+    tmp_path, monkeypatch, builds
+):
+    assert builds(SAMPLE_MODEL, tmp_path) and not builds(SAMPLE_MODEL, tmp_path)
+    fewer = dataclasses.replace(the_gpu(), multiprocessors=4)
+    monkeypatch.setattr(cache, "the_gpu", lambda: fewer)
+    assert builds(SAMPLE_MODEL, tmp_path)
+    monkeypatch.setattr(cache, "CONVERTER_REVISION", 99)
+    assert builds(SAMPLE_MODEL, tmp_path)
+
+
+def test_an_engine_from_more_multiprocessors_is_refused(cli, tmp_path, caplog):
+    assert cli("build", SAMPLE_MODEL, "-o", engine := tmp_path / "m.engine")[0] == 0
+    record = json.loads((path := tmp_path / "m.engine.json").read_text())
+    path.write_text(json.dumps({**record, "multiprocessors": record["multiprocessors"] + 4}))
+    with pytest.raises(ValueError, match=r"multiprocessors.*power mode"):
+        Detector(engine)
+    logger, words = (
+        tensorrt_logger(),
+        "Using an engine plan file across different models of devices",
+    )
+    logger.log(logger.Severity.WARNING, words)
+    assert words in caplog.text

@@ -17,17 +17,21 @@ from yolo_trt_ros.system.files import default_cache_dir
 log = logging.getLogger(__name__)
 
 
-def _amount(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is no number from 0 up")
-    return float(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
     flag("action", nargs="?", choices=("list", "prune"), default="list")
-    flag("--older-than", type=_amount, metavar="DAYS", help="prune what was not used for so long")
-    flag("--max-mb", type=_amount, metavar="MB", help="prune the longest unused down to this size")
+    flag(
+        "--older-than",
+        type=common.amount,
+        metavar="DAYS",
+        help="prune what was not used for so long",
+    )
+    flag(
+        "--max-mb",
+        type=common.amount,
+        metavar="MB",
+        help="prune the longest unused down to this size",
+    )
     flag("--all", action="store_true", help="prune everything")
     flag("--cache-dir", type=common.user_path, metavar="DIR", help="default: ~/.cache/yolo_trt_ros")
 

@@ -32,7 +32,7 @@ def add_tolerance_flags(parser: argparse.ArgumentParser) -> None:
     )
     flag(
         "--pixel-tolerance",
-        type=float,
+        type=common.amount,
         default=1.0,
         metavar="P",
         help="or every edge within (default: 1)",

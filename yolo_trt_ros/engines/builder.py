@@ -39,8 +39,13 @@ def build_plan(
     builder = trt.Builder(tensorrt_logger())
     on_dla = options.dla_core is not None
     strongly_typed = versions.takes_precision_from_graph(trt, options.precision, on_dla)
+    if on_dla and (reason := versions.why_no_dla(trt)):
+        raise InputError(f"{reason}; leave `dla_core` unset")
     if int8_scales and not versions.takes_scales_on_tensors(trt):
-        raise InputError(f"{versions.version_text(trt)} has no INT8 for a DLA; use precision fp16")
+        raise InputError(
+            f"{versions.version_text(trt)} wants Q/DQ for a DLA's INT8, and we build that only "
+            "as TensorRT up to 10.7 takes it; use precision fp16"
+        )
     network = versions.new_network(trt, builder, strongly_typed)
     parser = trt.OnnxParser(network, tensorrt_logger())
     if not parser.parse(graph):

@@ -6,11 +6,10 @@ import fcntl
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
@@ -23,31 +22,30 @@ from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.system.child import POLL_SECONDS, ChildDied, call_in_child
 from yolo_trt_ros.system.extras import require
-from yolo_trt_ros.system.files import digest
+from yolo_trt_ros.system.files import digest, files_below
 
 log = logging.getLogger(__name__)
-# Raise this when every cached engine should be built again.
-CONVERTER_REVISION = 1
-# Raise this when those of INT8, or of a quantised file, should.
-QUANTISER_REVISION = 2
+# Raise this whenever a model would be built differently, so that cached engines are built again.
+CONVERTER_REVISION = 2
 _HASHED_WHOLE_BYTES = 16 << 20
 _NOT_IN_THE_ENGINE = ("model", "weights", "names", "class_agnostic")
 
 
 def _platform() -> str:
-    gpu = the_gpu()
-    return f"{version_text(import_tensorrt())} {gpu.name} {gpu.compute_capability}"
+    """Every Orin has the same name, and its power mode turns multiprocessors off."""
+    gpu, version = the_gpu(), version_text(import_tensorrt())
+    return f"{version} {gpu.name} {gpu.compute_capability} {gpu.multiprocessors}"
 
 
 def timings_path(cache_dir: Path) -> Path:
     return cache_dir / "timings" / f"{digest(_platform().encode())[:24]}.bin"
 
 
-def _calibration_fingerprint(path: Path) -> list[object]:
+def calibration_fingerprint(path: Path) -> list[object]:
     """Large files, such as bags, count by size and time so that start-up stays quick."""
     if not path.exists():
         raise InputError(f"the calibration data {path} does not exist; check the path")
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    files = [file for file in files_below(path) if file.is_file()] if path.is_dir() else [path]
     sizes = [file.stat().st_size for file in files]
     if sum(sizes) <= _HASHED_WHOLE_BYTES:
         return [digest(file.read_bytes()) for file in files]
@@ -64,10 +62,9 @@ def cache_key(source: ModelSource, options: BuildOptions, platform: str) -> str:
         [digest(file.read_bytes()) for file in files],
         said,
         replace(options, calibration=None),
-        calibration and _calibration_fingerprint(calibration),
+        calibration and calibration_fingerprint(calibration),
     )
-    level = () if options.optimization_level is None else (options.optimization_level,)
-    return digest(repr((*parts, *level)).encode())[:24]
+    return digest(repr(parts).encode())[:24]
 
 
 def _make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> EngineFile:
@@ -154,19 +151,12 @@ def _locked(entry: Path, tick: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def _is_outdated(record: Mapping[str, Any], source: ModelSource) -> bool:
-    if record.get("quantiser_revision") == QUANTISER_REVISION:
-        return False
-    is_int8 = record["options"]["precision"] == "int8"
-    return is_int8 or b"DequantizeLinear" in source.path.read_bytes()
-
-
 def _read_entry(entry: Path, source: ModelSource) -> EngineFile | None:
     with suppress(OSError, InputError, KeyError):
         engine = read_engine(entry)
         hashes = engine.record["side_files"].items()
         if all(digest((source.path.parent / name).read_bytes()) == sha for name, sha in hashes):
-            return None if _is_outdated(engine.record, source) else engine
+            return engine
     return None
 
 

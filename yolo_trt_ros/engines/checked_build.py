@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, new_engine
 from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.backends.tensorrt.versions import (
+    advice_on_wrong_engine,
     always_uses_tf32,
     has_plugin,
     import_tensorrt,
@@ -27,9 +30,10 @@ from yolo_trt_ros.convert.precision.fp32 import is_quantised
 from yolo_trt_ros.convert.precision.tf32 import with_rounded_weights
 from yolo_trt_ros.convert.reading import side_files
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.engines.builder import build_plan
-from yolo_trt_ros.engines.cache import QUANTISER_REVISION, timings_path
-from yolo_trt_ros.engines.self_check import disagreement
+from yolo_trt_ros.engines.cache import timings_path
+from yolo_trt_ros.engines.self_check import disagreement, int8_disagreement
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
@@ -46,7 +50,7 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
     converted, timing_cache = convert(source, options), timings_path(cache_dir)
     graph, tail = converted.body, converted.tail
     plan = _build(graph, converted, options, timing_cache)
-    tensors = check_plan(plan, converted.reference, options, cache_dir)
+    tensors = check_plan(plan, converted.reference, options, cache_dir, converted.pictures)
     if tail and is_nms(tail.plugin) and not has_plugin(trt, tail.plugin.op_type):
         log.info("%s has no %s; our NMS stands in for it", version_text(trt), tail.plugin.op_type)
     elif tail:
@@ -65,8 +69,8 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
         "options": asdict(options),
         "tensorrt": version_text(trt),
         "gpu": the_gpu().name,
+        "multiprocessors": the_gpu().multiprocessors,
         "tensors": tensors,
-        "quantiser_revision": QUANTISER_REVISION,
         "convolutions": _convolution_shares(plan, converted, options),
     }
     return new_engine(plan, metadata_of(graph), facts)
@@ -100,31 +104,36 @@ def _tensors(network: TensorRtNetwork) -> list[str]:
 
 
 def check_plan(
-    plan: bytes, reference: FloatGraph, options: BuildOptions, cache_dir: Path | None = None
+    plan: bytes,
+    reference: FloatGraph,
+    options: BuildOptions,
+    cache_dir: Path | None = None,
+    pictures: Sequence[Frame] = (),
 ) -> list[str]:
     """Run the plan beside ONNX Runtime; return its tensors, or refuse it."""
     geometry = InputGeometry.of(reference.image)
-    size = (geometry.width, geometry.height)
+    size, is_int8 = (geometry.width, geometry.height), options.precision == "int8"
     network = TensorRtNetwork(
         EngineFile(plan, {}, {}), size, options.batch, options.dla_core, cache_dir
     )
-    try:
-        image, images = reference.image.name, next(reference.inputs([probe_frame()]))
-        found = network.run({image: images[:1].repeat(network.inputs[image].shape[0], 0)})
+    with closing(network):
+        if is_int8 and reference.model:
+            frames = pictures or [probe_frame()]
+            problem = int8_disagreement(reference.model, network, reference.network, frames)
+        else:
+            image, images = reference.image.name, next(reference.inputs([probe_frame()]))
+            found = network.run({image: images[:1].repeat(network.inputs[image].shape[0], 0)})
+            expected = reference.network.run({image: images})
+            if reference.model is None:
+                found = {name: values[: len(images)] for name, values in found.items()}
+            problem = disagreement(reference.model, found, expected, is_int8)
         network.save_kernels()
-        expected = reference.network.run({image: images})
-        if reference.model is None:
-            found = {name: values[: len(images)] for name, values in found.items()}
-        problem = disagreement(reference.model, found, expected, options.precision == "int8")
-    finally:
-        network.close()
-    message = (
-        f"the {options.precision} engine that {version_text(import_tensorrt())} built disagrees "
-        f"with ONNX Runtime on a test picture: {problem}"
-    )
-    if problem and options.precision != "int8":
-        fix = "use precision fp32" if options.precision == "fp16" else "try another TensorRT"
-        raise InputError(f"{message}; it is refused: {fix}, or export the model again")
     if problem:
-        log.warning("%s; check it on your own pictures with `yolo_trt verify`", message)
+        trt = import_tensorrt()
+        is_detr = bool(reference.model and reference.model.layout.name == "detr")
+        fix = advice_on_wrong_engine(trt, options.precision, is_detr, the_gpu().compute_capability)
+        raise InputError(
+            f"the {options.precision} engine that {version_text(trt)} built disagrees with ONNX "
+            f"Runtime: {problem}; it is refused: {fix}"
+        )
     return _tensors(network)

@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.engines.agreement import FAINTEST_SCORE, Agreement
+from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.models.model import Model
-from yolo_trt_ros.runners.cpu.decode import ImageOutputs
+from yolo_trt_ros.models.row_values import MANY_ROWS
+from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.runners.cpu.decode import Candidates
 from yolo_trt_ros.runners.cpu.output_rows import Outputs, best_scores, box_sizes, every_row
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
 
 # Each limit is many times what FP16 costs a sound model.
 MAX_SCORE_ERROR = 0.2
 MAX_LOG_SCORE_ERROR = 0.3
 MAX_RELATIVE_ERROR = 0.1
-MIN_MASK_OVERLAP = 0.75
-BEST_ROWS, BEST_MASKS = 200, 30
+BEST_ROWS = 200
+MIN_INT8_AGREEMENT, INT8_PICTURES = 0.5, 40
+# Fewer detections than these may disagree by chance.
+FEWEST_COUNTED, FEWEST_ALL_WRONG = 20, 3
+MAX_INT8_RELATIVE_ERROR = 0.5
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
@@ -24,57 +38,58 @@ def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
 def disagreement(
     model: Model | None, found: Outputs, expected: Outputs, is_int8: bool = False
 ) -> str:
-    """What is wrong with `found`, or nothing. Without a model, all tensors are compared whole.
-
-    INT8 moves the mask prototypes far more than the masks, so it is judged by detections alone.
-    """
+    """What is wrong with `found`, or nothing. Without a model, all tensors are compared whole."""
     for name, values in found.items():
         if not np.isfinite(values).all():
             return f"'{name}' holds non-finite values"
-    whole = list(found)
+    whole, limit = list(found), MAX_INT8_RELATIVE_ERROR if is_int8 else MAX_RELATIVE_ERROR
     if model:
-        prototypes = model.layout.prototypes
-        whole = [prototypes.values.tensor] if prototypes and not is_int8 else []
+        whole = [model.layout.prototypes.values.tensor] if model.layout.prototypes else []
     for name in whole:
-        if (error := _relative_error(found[name], expected[name])) > MAX_RELATIVE_ERROR:
+        if (error := _relative_error(found[name], expected[name])) > limit:
             return f"'{name}' is off by {error:.0%}"
-    if model is None:
+    return _detections_differ(model, found, expected) if model else ""
+
+
+def int8_disagreement(
+    model: Model, engine: Network, reference: Network, pictures: Sequence[Frame]
+) -> str:
+    """INT8 moves faint scores a lot, so only what is found counts. Finding nothing is no fault."""
+    image = engine.inputs[model.input.name]
+    as_built = replace(model, input=image, geometry=InputGeometry.of(image))
+    runners = CpuRunner(model, reference, BEST_ROWS), CpuRunner(as_built, engine, BEST_ROWS)
+    selection, agreement = select(model.names, FAINTEST_SCORE, 0.45), Agreement()
+    for frame in pictures[:: -(-len(pictures) // INT8_PICTURES)]:
+        expected, found = (each.submit([frame], selection, True).outcomes[0] for each in runners)
+        if isinstance(expected, Result):
+            agreement.add(expected, found)
+    if agreement.has_failed_frames:
+        return "its output is unusable"
+    is_enough = agreement.counted >= (FEWEST_COUNTED if agreement.share else FEWEST_ALL_WRONG)
+    if is_enough and agreement.share < MIN_INT8_AGREEMENT:
+        return f"only {agreement.share:.0%} of {agreement.counted} detections agree"
+    return ""
+
+
+def _chosen_rows_differ(model: Model, ours: Candidates, theirs: Candidates) -> str:
+    """The graph chose and ordered these rows, perhaps with a threshold of its own."""
+    best = [best_scores(c, 10).clip(0.5) for c in (ours, theirs)]
+    if (error := abs(best[0] - best[1]).max()) > MAX_SCORE_ERROR:
+        return f"its best scores are off by {error:.2f}"
+    if min(len(ours.scores), len(theirs.scores)) < MANY_ROWS:
         return ""
-    problem = _detections_differ(model, found, expected)
-    return problem or (_masks_differ(model, found, expected) if is_int8 else "")
-
-
-def _masks_differ(model: Model, found: Outputs, expected: Outputs) -> str:
-    if not (prototypes := model.layout.prototypes):
-        return ""
-    ours, theirs = every_row(model, found), every_row(model, expected)
-    rows = np.argsort(-theirs.scores)[:BEST_MASKS]
-    # Where the graph orders the rows itself, they do not correspond, and only prototypes can.
-    coefficients = ours.extras if model.layout.has_fixed_rows else theirs.extras
-    y, x = np.divmod(np.arange(prototypes.height * prototypes.width), prototypes.width)
-    cells = (np.column_stack([x, y]) + 0.5) * model.input_size[0] / prototypes.width
-    boxes = theirs.boxes[rows]
-    inside = ((cells[:, None] >= boxes[:, :2]) & (cells[:, None] < boxes[:, 2:])).all(2)
-
-    def masks(outputs: Outputs, weights: np.ndarray) -> np.ndarray:
-        read = ImageOutputs(model, outputs, 0).read
-        return inside & (
-            read(prototypes.values, len(cells), prototypes.channels) @ weights[rows].T > 0
-        )
-
-    first, second = masks(found, coefficients), masks(expected, theirs.extras)
-    union = np.count_nonzero(first | second)
-    overlap = np.count_nonzero(first & second) / union if union else 1.0
-    return f"its masks overlap by only {overlap:.0%}" if overlap < MIN_MASK_OVERLAP else ""
+    # Rounding reorders the rows, but leaves the best ones among them.
+    boxes = theirs.boxes[np.argsort(-theirs.scores)[:10]]
+    shifts = abs(ours.boxes - boxes[:, None]).max(2).min(1) / box_sizes(model, boxes).max(1).clip(1)
+    if (error := np.median(shifts)) > MAX_RELATIVE_ERROR:
+        return f"its boxes are typically off by {error:.0%} of their size"
+    return ""
 
 
 def _detections_differ(model: Model, found: Outputs, expected: Outputs) -> str:
     ours, theirs = every_row(model, found), every_row(model, expected)
     if not model.layout.has_fixed_rows:
-        # The graph chose and ordered these rows, perhaps with a threshold of its own.
-        best = [best_scores(c, 10).clip(0.5) for c in (ours, theirs)]
-        error = abs(best[0] - best[1]).max()
-        return f"its best scores are off by {error:.2f}" if error > MAX_SCORE_ERROR else ""
+        return _chosen_rows_differ(model, ours, theirs)
     if len(ours.scores) != len(theirs.scores):
         return "it gives scores below 0"
     if (error := abs(ours.scores - theirs.scores).max()) > MAX_SCORE_ERROR:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import logging
+import re
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -21,6 +22,7 @@ _CAUSES = (
     (("out of memory", "outofmemory"), "the GPU is out of memory"),
     (("size", "truncat", "eof"), "it is cut short or damaged"),
 )
+_OF_ANOTHER_GPU = re.compile(r"different models of devices|multiprocessor|SM count", re.I)
 recent_errors: deque[str] = deque(maxlen=8)
 
 
@@ -37,7 +39,8 @@ def tensorrt_logger() -> Any:
             if int(severity) <= int(trt.ILogger.Severity.ERROR):
                 recent_errors.append(message)
             if int(severity) <= int(trt.ILogger.Severity.WARNING):
-                log.debug("TensorRT: %s", message)
+                matters = _OF_ANOTHER_GPU.search(message)
+                log.log(logging.WARNING if matters else logging.DEBUG, "TensorRT: %s", message)
 
     logger = Logger()
     trt.init_libnvinfer_plugins(logger, "")

@@ -16,6 +16,7 @@ from yolo_trt_ros.backends.tensorrt.versions import (
     import_tensorrt,
     is_rtx,
     shares_profiles,
+    why_no_dla,
 )
 from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.gpu.context import in_context, the_gpu
@@ -107,6 +108,8 @@ class TensorRtNetwork:
 
     def _load(self, plan: bytes, dla_core: int | None) -> None:
         if dla_core is not None:
+            if reason := why_no_dla(self._trt):
+                raise EngineLoadError(reason)
             self._runtime.DLA_core = dla_core
         take_errors()
         self._engine = self._runtime.deserialize_cuda_engine(plan)

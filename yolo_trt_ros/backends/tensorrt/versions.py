@@ -14,6 +14,7 @@ HOW_TO_INSTALL = (
     "on a Jetson run `sudo apt install nvidia-jetpack`, and give any virtual environment "
     "--system-site-packages; on a PC run `pip install tensorrt`"
 )
+THOR = (11, 0)
 HOW_TO_GET_DLA_COMPILER = (
     "it needs that library even without a DLA; run `sudo apt install nvidia-l4t-dla-compiler` on "
     "the Jetson itself, and start a container with --runtime nvidia"
@@ -114,6 +115,25 @@ def new_network(trt: Any, builder: Any, strongly_typed: bool) -> Any:
 def takes_scales_on_tensors(trt: Any) -> bool:
     """INT8 without Q/DQ, as a DLA needs it."""
     return _is_classic_before(trt, 11)
+
+
+def why_no_dla(trt: Any) -> str:
+    """Empty if this TensorRT can use a DLA."""
+    release = tuple(int(part) for part in trt.__version__.split(".")[:3])
+    if is_rtx(trt) or (10, 8) <= release < (11, 4, 1):
+        return (
+            f"{version_text(trt)} has no DLA support: TensorRT has it up to 10.7, and from 11.4.1"
+        )
+    return ""
+
+
+def advice_on_wrong_engine(trt: Any, precision: str, is_detr: bool, gpu: tuple[int, int]) -> str:
+    if is_detr and gpu == THOR and _is_classic_before(trt, 10, 15):
+        return "on Thor, TensorRT builds DETRs wrongly before 10.15; upgrade to JetPack 7.2"
+    return {
+        "int8": "calibrate on more pictures like your camera's, or use precision fp16",
+        "fp16": "use precision fp32, or export the model again",
+    }.get(precision, "try another TensorRT, or export the model again")
 
 
 def set_optimization_level(trt: Any, config: Any, level: int) -> None:
