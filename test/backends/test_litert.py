@@ -12,6 +12,8 @@ import pytest
 from support.reference import agreement, detect_photos, expected_results
 from support.yolox import yolox_entries
 from yolo_trt_ros import Detector
+from yolo_trt_ros.backends.half_weights import widened
+from yolo_trt_ros.backends.litert import LiteRtNetwork
 
 litert = pytest.importorskip("ai_edge_litert.interpreter")
 
@@ -160,10 +162,35 @@ def test_a_crashing_delegate_is_named_and_left_out(data, photos, tmp_path, caplo
         assert notes.read_text() == "backends=GpuAcc,CpuAcc,CpuRef\nreduce-fp32-to-fp16=true\n" * 2
     else:
         assert "libtestDelegate.so crashed (SIGSEGV)" in caplog.text
-        assert "FP32 file with the delegate option reduce-fp32-to-fp16" in caplog.text
         assert point != "inference" or "invoked" in notes.read_text()
 
 
 def test_a_missing_delegate_is_named(data, caplog):
     Detector(data / "models/yolov5n-seg-int8.tflite", delegate="libarmnnDelegate.so")
     assert "libarmnnDelegate.so failed" in caplog.text and "FP16" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["yolov5n-fp16", "yolox_nano_float16_quantize"])
+def test_widened_weights_give_the_same_outputs(data, name):
+    from ai_edge_litert.interpreter import Interpreter
+
+    content, outputs = (data / f"models/{name}.tflite").read_bytes(), []
+    for file, has_halves in ((content, True), (widened(content), False)):
+        (interpreter := Interpreter(model_content=file)).allocate_tensors()
+        assert any(t["dtype"] == np.float16 for t in interpreter.get_tensor_details()) == has_halves
+        (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+        interpreter.set_tensor(
+            image["index"], np.random.default_rng(0).random(image["shape"], "f4")
+        )
+        interpreter.invoke()
+        outputs.append(interpreter.get_tensor(output["index"]))
+    np.testing.assert_allclose(*outputs, atol=1e-4)
+
+
+def test_a_delegate_sees_no_half_weights(data, tmp_path):
+    (tmp_path / "delegate.c").write_text(DELEGATE)
+    flags = ['-DPOINT="never"', f'-DNOTES="{tmp_path}/notes"', "-o", library := tmp_path / "d.so"]
+    subprocess.run(["cc", "-shared", "-fPIC", *flags, tmp_path / "delegate.c"], check=True)
+    network = LiteRtNetwork(data / "models/yolov5n-fp16.tflite", delegate=(str(library), {}))
+    assert not any(t["dtype"] == np.float16 for t in network._interpreter.get_tensor_details())
+    assert widened(plain := (data / "models/yolov8n-seg_int8.tflite").read_bytes()) is plain

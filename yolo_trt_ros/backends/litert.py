@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from yolo_trt_ros.backends.half_weights import widened
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.metadata import literal
 from yolo_trt_ros.models.tensors import (
@@ -55,16 +56,17 @@ class LiteRtNetwork:
         threads: int = 0,
         delegate: tuple[str, Mapping[str, str]] | None = None,
     ) -> None:
-        if b"edgetpu-custom-op" in path.read_bytes():
+        if b"edgetpu-custom-op" in (content := path.read_bytes()):
             raise InputError(
                 f"{path} is compiled for a Coral Edge TPU and runs on nothing else; give the "
                 ".tflite file that it was compiled from, or an ONNX export"
             )
         litert = require("ai_edge_litert.interpreter", "a .tflite model")
         delegates = [litert.load_delegate(delegate[0], dict(delegate[1]))] if delegate else None
+        file = {"model_content": widened(content)} if delegate else {"model_path": str(path)}
         try:
             self._interpreter = litert.Interpreter(
-                str(path), experimental_delegates=delegates, num_threads=threads or usable_cores()
+                **file, experimental_delegates=delegates, num_threads=threads or usable_cores()
             )
             self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
@@ -86,9 +88,6 @@ class LiteRtNetwork:
             self._interpreter.set_tensor(self._input_indices[name], values)
         self._interpreter.invoke()
         return {name: self._interpreter.get_tensor(i) for name, i in self._output_indices.items()}
-
-    def has_half_weights(self) -> bool:
-        return any(t["dtype"] == np.float16 for t in self._interpreter.get_tensor_details())
 
 
 def _run_once(path: Path, delegate: tuple[str, Mapping[str, str]]) -> None:
@@ -117,13 +116,7 @@ def open_with_delegate(
     except (ChildDied, ChildFailed, InputError) as error:
         verb = "crashed" if isinstance(error, ChildDied) else "failed"
         why = error.summary if isinstance(error, ChildFailed) else error
-        cure = (
-            "; this file has FP16 weights, which is known to crash Arm NN: use the FP32 file "
-            "with the delegate option reduce-fp32-to-fp16=true"
-            if plain.has_half_weights()
-            else ""
-        )
-        log.warning("the delegate %s %s (%s); going on without it%s", delegate[0], verb, why, cure)
+        log.warning("the delegate %s %s (%s); going on without it", delegate[0], verb, why)
         return plain
     log.info("using the delegate %s", delegate[0])
     return LiteRtNetwork(path, input_size, threads, delegate)
