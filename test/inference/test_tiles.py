@@ -125,3 +125,19 @@ def test_photos_on_a_4k_canvas(data, photos, backend):
     found = canvas.found_again(alone, corners, result)
     assert len(found) > 40 and np.mean(found) >= 0.9
     assert not canvas.duplicates(result)
+
+
+@pytest.mark.parametrize("size", [(963, 701), (1400, 810)])
+def test_no_sliver_at_a_seam_becomes_an_object(backend, size):
+    detector, random = Detector(SAMPLE_MODEL, backend, tiles="auto"), np.random.default_rng(7)
+    for seed in range(8):
+        places = (np.indices((6, 4)).reshape(2, -1).T + 0.5) * size / (6, 4) + random.uniform(
+            -22, 22, (24, 2)
+        )
+        shapes = [
+            Shape(k % 3, tuple(at), random.uniform(20, 52), COLOURS[k % 3])
+            for k, at in enumerate(places)
+        ]
+        scene = render(shapes, *size, seed)
+        (result,) = detector.detect([scene.picture], masks=False)
+        assert sorted(result.class_ids) == sorted(scene.class_ids)

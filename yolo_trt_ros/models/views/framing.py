@@ -20,7 +20,7 @@ AUTO = "auto"
 MAX_TILES_A_SIDE = 12
 # Shares of a tile's side: what it has in common with its neighbour, and how near to a seam a box
 # that was cut off there ends.
-OVERLAP, SEAM = 0.2, 0.01
+OVERLAP, SEAM = 0.2, 0.025
 # In sides of the network's input: the largest tile of `auto`, since small objects fade as soon
 # as a tile is shrunk; and the largest picture that it leaves whole.
 AUTO_TILE, AUTO_WHOLE = 0.95, 1.25
@@ -108,7 +108,7 @@ def _spans(start: int, end: int, count: int) -> Iterator[_Span]:
                 first + share * side if index > 0 else -math.inf,
                 first + (1 - share) * side if index < count - 1 else math.inf,
             )
-            for share in (SEAM, OVERLAP - 3 * SEAM)
+            for share in (SEAM, OVERLAP - 1.2 * SEAM)
         )
         yield _Span((first, first + side), uncut, own)
 

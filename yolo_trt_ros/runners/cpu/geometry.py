@@ -51,6 +51,8 @@ def decode_boxes(model: Model, head: Head, values: np.ndarray, rows: np.ndarray)
             corners.clip(0, np.array(model.input_size * 2, np.float32)) if grid.clips else corners
         )
     scale = np.array(head.box_scale, np.float32)
+    if head.box_format == "corners_yx":
+        return values[:, [1, 0, 3, 2]] * np.tile(scale, 2)
     position, size = values[:, :2] * scale, values[:, 2:] * scale
     if grid:
         position, size = _centres_and_sizes(grid, head.logits, position, size, rows)
@@ -65,6 +67,9 @@ def keypoints_on_grid(
     grid: Grid, values: np.ndarray, rows: np.ndarray, shape: tuple[int, int]
 ) -> np.ndarray:
     points = values.reshape(len(rows), *shape)
+    if grid.keypoints_by_anchor:
+        corners = _cells(grid, rows)[:, None] * np.array(grid.stride, np.float32)
+        return (points * np.array(grid.anchor, np.float32) + corners).reshape(values.shape)
     cells = _cells(grid, rows)[:, None] - np.float32((grid.xy_scale - 1) / 2)
     places = (2 * points[..., :2] + cells) * np.array(grid.stride, np.float32)
     return np.concatenate([places, sigmoid(points[..., 2:])], 2).reshape(values.shape)

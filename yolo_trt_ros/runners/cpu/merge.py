@@ -1,7 +1,8 @@
 """Decides which detections of a frame's tiles are one object. kernels/merge.cu does the same.
 
 Two views are compared only where both see. What agrees with a detection that a seam cut off
-completes it; what agrees with a whole one is a duplicate.
+completes it; what agrees with a whole one is a duplicate. A cut one that lies on a larger
+object, and that no view continues past the seam, is a sliver, which a model takes for anything.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ CUT_WEIGHT = 0.5
 AGREEING, SAME_OBJECT = 0.5, 0.8
 # The share of a cut detection that must lie within an object to be a part of it.
 WITHIN = 0.7
+# The share of a sliver that lies on its object.
+SLIVER_ON = 0.4
 # A detection completes another only if it has this share of its score.
 LEAST_SCORE = 0.25
 
@@ -63,6 +66,20 @@ class _Pieces:
         return np.asarray(iou * (self.view != self.view[one]))
 
 
+def _past(boxes: np.ndarray, limits: Sequence[float] | np.ndarray) -> np.ndarray:
+    """For the left, top, right and bottom."""
+    return np.asarray((boxes - np.array(limits, np.float32)) * (-1, -1, 1, 1) > 0)
+
+
+def _is_sliver(pieces: _Pieces, one: int, view: View, class_agnostic: bool) -> bool:
+    boxes, box = pieces.boxes, pieces.boxes[one]
+    goes_on = _past(boxes, view.region) & _past(box, view.uncut) & pieces.is_strong[:, None]
+    lies_on = (_area(_common(boxes, box)) > SLIVER_ON * _area(box)) & (_area(boxes) > _area(box))
+    is_alike = class_agnostic | (pieces.classes == pieces.classes[one])
+    confirms = is_alike & (pieces.agreement(one) > AGREEING)
+    return bool((goes_on[lies_on].any(0) & ~goes_on[confirms].any(0)).any())
+
+
 def merge(
     parts: Sequence[Result],
     strong_counts: Sequence[int],
@@ -76,7 +93,10 @@ def merge(
     pieces = _Pieces(parts, strong_counts, views)
     boxes, scores, is_cut, is_strong = pieces.boxes, pieces.scores, pieces.is_cut, pieces.is_strong
     is_free, truncated = is_strong | ~is_cut, False
+    for piece in np.flatnonzero(is_strong & is_cut).tolist():
+        is_free[piece] = not _is_sliver(pieces, piece, views[pieces.view[piece]], class_agnostic)
     objects: list[list[int]] = []
+    wholes = np.zeros_like(boxes)  # each object's box, in its leader's row
     for leader in np.lexsort((-np.where(is_cut, CUT_WEIGHT * scores, scores), ~is_strong)):
         if not is_free[leader]:
             continue
@@ -96,6 +116,11 @@ def merge(
         is_free &= ~(is_alike & is_cut & (_area(_common(boxes, box)) > WITHIN * _area(boxes)))
         if framing.ignored and framing.ignored.hides(box[None], views[0].frame_size)[0]:
             continue
+        # Pieces that did not agree may still add up to the same object twice.
+        overlap = _area(_common(wholes, box)) * (is_alike & (pieces.oriented is None))
+        if (overlap > np.float32(iou_threshold) * (_area(wholes) + _area(box) - overlap)).any():
+            continue
+        wholes[leader] = box
         if len(objects) == limit:
             truncated = bool(is_strong[leader])
             break

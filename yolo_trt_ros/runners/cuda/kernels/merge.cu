@@ -46,6 +46,41 @@ __device__ inline bool is_alike(const Piece& leader, const Piece& other) {
   return CLASS_AGNOSTIC || leader.found.class_id == other.found.class_id;
 }
 
+// A bit for each side on which the box reaches past the limits.
+__device__ inline int past(float4 box, const float* limits) {
+  return (box.x < limits[0]) | (box.y < limits[1]) << 1 | (box.z > limits[2]) << 2 | (box.w > limits[3]) << 3;
+}
+
+__device__ void drop_slivers(const Job& frame, const Job* views, int count) {
+  for (int mine = threadIdx.x; mine < count; mine += blockDim.x) {
+    Piece& one = frame.pieces[mine];
+    if (!(one.is_cut && one.is_strong)) continue;
+    const Job& view = views[one.view];
+    int covered = 0, confirmed = 0;
+    for (int i = 0; i < count; ++i) {
+      const Piece& other = frame.pieces[i];
+      const float overlap = area(common(other.hull, one.hull));
+      if (!other.is_strong || overlap == 0) continue;
+      const int goes_on = past(other.hull, view.region);
+      if (overlap > SLIVER_ON * area(one.hull) && area(other.hull) > area(one.hull)) covered |= goes_on;
+      if (is_alike(one, other) && agreement(one, other) > AGREEING) confirmed |= goes_on;
+    }
+    if (covered & ~confirmed & past(one.hull, view.uncut)) one.is_free = false;
+  }
+  __syncthreads();
+}
+
+// An upright object's whole box is kept in its leader's `found`.
+__device__ bool repeats_an_object(const Job& frame, int objects, const Piece& leader, float4 box) {
+  bool repeats = false;
+  for (int i = threadIdx.x; i < objects && !ORIENTED; i += blockDim.x) {
+    const Piece& other = frame.pieces[frame.members[frame.objects[i].first]];
+    const float overlap = area(common(other.found.box, box));
+    repeats |= is_alike(leader, other) && overlap > frame.iou_threshold * (area(other.found.box) + area(box) - overlap);
+  }
+  return __syncthreads_or(repeats);
+}
+
 // Lists the leader and all that completes it from members[first] on, and returns the list's end.
 __device__ int complete(const Job& frame, int count, int leader, int first) {
   __shared__ int shared_end;
@@ -109,6 +144,7 @@ extern "C" __global__ void __launch_bounds__(MAX_NMS_THREADS) merge(const Job* _
   __shared__ u64 shared_keys[SHARED_KEYS];
   const Job& frame = jobs[0];
   const int count = gather(frame, jobs + 1);
+  drop_slivers(frame, jobs + 1, count);
   const u64* keys = sorted_keys(frame.keys, count, shared_keys);
   int objects = 0, listed = 0, painted = 0, truncated = 0;
   for (int rank = 0; rank < count; ++rank) {
@@ -124,7 +160,8 @@ extern "C" __global__ void __launch_bounds__(MAX_NMS_THREADS) merge(const Job* _
       score = fmaxf(score, member.found.score);
     }
     drop_duplicates(frame, count, listed, end, box);
-    if (is_hidden(frame, box)) continue;
+    if (is_hidden(frame, box) || repeats_an_object(frame, objects, frame.pieces[leader], box)) continue;
+    if (threadIdx.x == 0 && !ORIENTED) frame.pieces[leader].found.box = box;
     const bool strong = is_strong(keys[rank]);
     if (objects == MAX_DETECTIONS) {
       truncated = strong;
