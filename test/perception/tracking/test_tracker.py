@@ -1,11 +1,14 @@
 """Against the generated scene's exact truth."""
 
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
 
 from support import mot17
 from yolo_trt_ros import Tracker
+from yolo_trt_ros.runners.cpu.nms import overlapping_pairs
 from yolo_trt_ros.sample.scene import Shape, render
 
 
@@ -155,3 +158,35 @@ def test_mot17_by_trackeval(data, tmp_path):
     pytest.importorskip("trackeval")
     _, idf1, switches = mot17.scores(data, tmp_path)["all"]
     assert idf1 >= 88.9 and switches <= 57  # BoT-SORT's
+
+
+@pytest.mark.parametrize("spacing", [40, 14])
+def test_thousands_of_objects_keep_their_ids_in_little_memory(spacing):
+    corners, random = np.indices((60, 50)).reshape(2, -1).T * spacing, np.random.default_rng(0)
+    tracker, scores, classes = Tracker(), np.full(3000, 0.9), np.zeros(3000)
+    tracker.update(np.hstack([corners, corners + 30]), scores, classes, 0)
+    tracemalloc.start()
+    for frame in range(1, 4):
+        moved, order = (
+            corners + frame + random.normal(0, 0.3, corners.shape),
+            random.permutation(3000),
+        )
+        ids = tracker.update(np.hstack([moved, moved + 30])[order], scores, classes, frame / 30)
+        assert (ids == order + 1).all()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 72e6  # one table of all pairs
+
+
+@pytest.mark.parametrize("count", [20, 300])
+def test_the_pairs_that_overlap_are_those_of_the_whole_table(count):
+    random = np.random.default_rng(count)
+    low = random.integers(0, 300, (2, count, 2))
+    first, second = np.dstack([low, low + random.integers(0, 60, low.shape)])
+    expected = [
+        (i, j)
+        for i, a in enumerate(first)
+        for j, b in enumerate(second)
+        if max(*(a[:2] - b[2:]), *(b[:2] - a[2:])) <= 0
+    ]
+    assert sorted(zip(*overlapping_pairs(first, second))) == expected

@@ -10,14 +10,14 @@ A track that was seen only once needs no overlap, only a detection within its re
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Tuple
 
 import numpy as np
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.classes.selection import check_fraction
 from yolo_trt_ros.perception.tracking.tracks import NOMINAL_FRAME_SECONDS, Tracks, centres_and_sizes
-from yolo_trt_ros.runners.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 from yolo_trt_ros.system.extras import require
 
 WEAK_THRESHOLD = 0.1
@@ -29,6 +29,8 @@ LOST_TRACK_WEIGHT, SCORE_CHANGE_COST = 0.9, 0.5
 # How far a new object may move, in its longer side. A person walks about one height a second.
 SIDES_A_SECOND = 1.0
 MAX_TRACKS = 6000
+DENSE_CELLS = 100_000  # up to this size, a full table of tracks and detections is quicker
+Pairs = Tuple[np.ndarray, np.ndarray]  # rows of tracks, and of the detections that are near them
 
 
 def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -43,7 +45,7 @@ def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _as_tall(expected: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    ours, theirs = expected[:, 3:] - expected[:, 1:2], boxes[:, 3] - boxes[:, 1]
+    ours, theirs = expected[:, 3] - expected[:, 1], boxes[:, 3] - boxes[:, 1]
     return np.asarray(np.minimum(ours, theirs) > MIN_HEIGHT_RATIO * np.maximum(ours, theirs))
 
 
@@ -103,18 +105,23 @@ class Tracker:
         if camera_motion is not None:
             tracks.follow_camera(camera_motion)
         expected = tracks.boxes.clip(0, size * 2) if size else tracks.boxes
-        weights = scores * np.exp(-SCORE_CHANGE_COST * abs(tracks.scores[:, None] - scores))
-        overlap, is_alike = pairwise_iou(expected, boxes), tracks.class_ids[:, None] == class_ids
-        owners = self._owners(expected, is_lost, boxes, overlap, weights * is_alike, is_strong)
-        self._offer_to_new_tracks(tracks, boxes, is_alike & is_strong, owners)
+        rows, columns = pairs = overlapping_pairs(expected, boxes)
+        ours, theirs = expected[rows], boxes[columns]
+        overlap, is_alike = box_iou(ours, theirs), tracks.class_ids[rows] == class_ids[columns]
+        change = abs(tracks.scores[rows] - scores[columns])
+        weights = scores[columns] * np.exp(-SCORE_CHANGE_COST * change) * is_alike
+        owners = self._owners(pairs, ours, theirs, overlap, weights, is_lost[rows], is_strong)
+        self._offer_to_new_tracks(tracks, boxes, class_ids, is_strong, owners)
         is_owned, ids = owners >= 0, np.zeros(len(boxes), int)
         tracks.correct(owners[is_owned], boxes[is_owned], size)
         tracks.scores[owners[is_owned]] = scores[is_owned]
         ids[is_owned] = tracks.ids[owners[is_owned]]
         # A van that is a car in one frame and a truck in the next was seen in both.
-        overlap[is_alike | (tracks.unseen_seconds == 0)[:, None]] = 0
-        if len(renamed := np.flatnonzero((overlap > MIN_IOU_OTHER_CLASS).any(1))):
-            tracks.correct(renamed, boxes[overlap[renamed].argmax(1)], size)
+        is_renamed = (overlap > MIN_IOU_OTHER_CLASS) & ~is_alike & (tracks.unseen_seconds[rows] > 0)
+        if len(renamed := np.flatnonzero(is_renamed)):
+            renamed = renamed[np.argsort(-overlap[renamed], kind="stable")]
+            own, best = np.unique(rows[renamed], return_index=True)
+            tracks.correct(own, theirs[renamed[best]], size)
         new = np.flatnonzero(is_strong & ~is_owned)
         ids[new] = self._next_id + np.arange(len(new))
         self._next_id += len(new)
@@ -123,50 +130,76 @@ class Tracker:
         return ids
 
     def _offer_to_new_tracks(
-        self, tracks: Tracks, boxes: np.ndarray, allowed: np.ndarray, owners: np.ndarray
+        self,
+        tracks: Tracks,
+        boxes: np.ndarray,
+        class_ids: np.ndarray,
+        is_strong: np.ndarray,
+        owners: np.ndarray,
     ) -> None:
         """What was seen only once has no known speed, so it may have left its box behind."""
         is_waiting = tracks.sightings == 1
         is_waiting[owners[owners >= 0]] = False
-        rows, columns = np.flatnonzero(is_waiting), np.flatnonzero(owners < 0)
+        rows, columns = np.flatnonzero(is_waiting), np.flatnonzero((owners < 0) & is_strong)
         if not (len(rows) and len(columns)):
             return
-        new, found = tracks.only(rows), boxes[columns]
-        reach = SIDES_A_SECOND * new.unseen_seconds * new.state[:, 2:].max(1, initial=1)
-        centres, sizes = np.hsplit(centres_and_sizes(found), 2)
-        gaps = abs(new.state[:, None, :2] - centres) - abs(new.state[:, None, 2:] - sizes) / 2
-        nearness = 1 - np.hypot(*gaps.clip(0).T).T / reach[:, None]
-        offered = nearness.clip(0) * allowed[np.ix_(rows, columns)] * _as_tall(new.boxes, found)
-        chosen_rows, chosen_columns = self._best_pairs(offered)
-        owners[columns[chosen_columns]] = rows[chosen_rows]
+        reach = SIDES_A_SECOND * tracks.unseen_seconds * tracks.state[:, 2:].max(1, initial=1)
+        near = overlapping_pairs(
+            (tracks.boxes + reach[:, None] * (-1, -1, 1, 1))[rows], boxes[columns]
+        )
+        rows, columns = rows[near[0]], columns[near[1]]
+        state, found = tracks.state[rows], centres_and_sizes(boxes[columns])
+        gaps = abs(state[:, :2] - found[:, :2]) - abs(state[:, 2:] - found[:, 2:]) / 2
+        nearness = 1 - np.hypot(*gaps.clip(0).T) / reach[rows]
+        allowed = (tracks.class_ids[rows] == class_ids[columns]) & _as_tall(
+            tracks.boxes[rows], boxes[columns]
+        )
+        rows, columns = self._best_pairs((rows, columns), nearness * allowed)
+        owners[columns] = rows
 
     def _owners(
         self,
+        pairs: Pairs,
         expected: np.ndarray,
-        is_lost: np.ndarray,
         boxes: np.ndarray,
         overlap: np.ndarray,
         weights: np.ndarray,
+        is_lost: np.ndarray,
         is_strong: np.ndarray,
     ) -> np.ndarray:
-        """Each detection's row among the tracks, or -1. The tables are tracks x detections."""
-        ours, theirs = expected[:, 3:] - expected[:, 1:2], boxes[:, 3] - boxes[:, 1]
-        is_as_tall = _as_tall(expected, boxes)
-        shared = np.minimum(expected[:, 3:], boxes[:, 3]) - np.maximum(
-            expected[:, 1:2], boxes[:, 1]
+        """Each detection's row among the tracks, or -1. All but `is_strong` are for each pair."""
+        low, high = np.minimum(expected, boxes), np.maximum(expected, boxes)
+        gain = (
+            overlap * weights * (low[:, 3] - high[:, 1]) / np.maximum(high[:, 3] - low[:, 1], 1e-9)
         )
-        gain = overlap * weights * shared / np.maximum(ours + theirs - shared, 1e-9)
         gain[is_lost] *= LOST_TRACK_WEIGHT
-        least_weak = np.where(is_lost, MIN_IOU_WEAK_AND_LOST, MIN_IOU_WEAK)[:, None]
-        strong, weak = is_strong & (overlap > MIN_IOU_STRONG), ~is_strong & (overlap > least_weak)
-        owners = np.full(len(boxes), -1)
+        least_weak = np.where(is_lost, MIN_IOU_WEAK_AND_LOST, MIN_IOU_WEAK)
+        strong = is_strong[pairs[1]] & (overlap > MIN_IOU_STRONG)
+        weak, is_as_tall = ~is_strong[pairs[1]] & (overlap > least_weak), _as_tall(expected, boxes)
+        owners, is_taken = np.full(len(is_strong), -1), np.zeros(pairs[0].max(initial=0) + 1, bool)
         for allowed in (strong & is_as_tall, weak & is_as_tall, strong):
-            rows, columns = self._best_pairs(gain * allowed)
-            owners[columns], gain[rows], gain[:, columns] = rows, 0, 0
+            is_free = ~is_taken[pairs[0]] & (owners[pairs[1]] < 0)
+            rows, columns = self._best_pairs(pairs, gain * (allowed & is_free))
+            owners[columns], is_taken[rows] = rows, True
         return owners
 
-    def _best_pairs(self, gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and columns that gain most together, without pairs that gain nothing."""
-        rows, columns = self._assign(gain, maximize=True)
-        taken = gain[rows, columns] > 0
-        return rows[taken], columns[taken]
+    def _best_pairs(self, pairs: Pairs, gain: np.ndarray) -> Pairs:
+        """Those that gain most together, of which no two share a track or a detection."""
+        rows, columns, gain = (values[gain > 0] for values in (*pairs, gain))
+        if not len(gain):
+            return rows, columns
+        height, width = rows.max() + 1, columns.max() + 1
+        if height * width <= DENSE_CELLS:
+            table = np.zeros((height, width))
+            table[rows, columns] = gain
+            rows, columns = self._assign(table, maximize=True)
+            is_real = table[rows, columns] > 0
+        else:
+            # Each track also has a column of its own, for staying unmatched.
+            own, sparse = np.arange(height), require("scipy.sparse", "tracking")
+            weights = np.append(np.ceil(gain * 1e6), np.zeros(height)) + 1
+            places = np.append(rows, own).astype("i4"), np.append(columns, width + own).astype("i4")
+            match = require("scipy.sparse.csgraph", "tracking").min_weight_full_bipartite_matching
+            rows, columns = match(sparse.csr_matrix((weights, places)), maximize=True)
+            is_real = columns < width
+        return rows[is_real], columns[is_real]

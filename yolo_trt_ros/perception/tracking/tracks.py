@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from yolo_trt_ros.core.result import edges_reached
-from yolo_trt_ros.runners.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 
 # The noise is ByteTrack's, as shares of the box's size for each frame of 30 Hz video.
 NOMINAL_FRAME_SECONDS = 1 / 30
@@ -107,9 +107,10 @@ class Tracks:
 
     def _correct(self, rows: np.ndarray, boxes: np.ndarray) -> None:
         surprise = centres_and_sizes(boxes) - self.state[rows]
-        overlaps = pairwise_iou(boxes, boxes) * (self.class_ids[rows, None] == self.class_ids[rows])
-        np.fill_diagonal(overlaps, 0)
-        noise = POSITION_NOISE * (1 + CROWDING_NOISE * overlaps.max(1, keepdims=True, initial=0))
+        (one, other), crowding = overlapping_pairs(boxes, boxes), np.zeros(len(boxes))
+        is_neighbour = (one != other) & (self.class_ids[rows[one]] == self.class_ids[rows[other]])
+        np.maximum.at(crowding, one, box_iou(boxes[one], boxes[other]) * is_neighbour)
+        noise = POSITION_NOISE * (1 + CROWDING_NOISE * crowding[:, None])
         variance = self.state_variance[rows] + (noise * _scales(self.state[rows])) ** 2
         gain, velocity_gain = self.state_variance[rows] / variance, self.covariance[rows] / variance
         self.state[rows] += gain * surprise
