@@ -1,7 +1,10 @@
 """`on_demand` and ~/trigger."""
 
 import itertools
+import time
 
+import numpy as np
+from sensor_msgs.msg import CameraInfo
 from std_srvs.srv import SetBool, Trigger
 
 from support.ros import image_message, seconds
@@ -57,3 +60,47 @@ def test_a_silent_camera_or_a_paused_node_is_named(robot):
     assert not success and f"no usable image came on {robot.namespace}/rear/image within" in message
     robot.call(SetBool, "yolo/enable", data=False)
     assert call_while(robot, lambda: send(2)) == [(False, "the node is disabled; call ~/enable")]
+
+
+def test_a_late_camera_answers_with_a_frame_from_after_the_call(robot):
+    robot.start(on_demand=True)
+    camera, arrays = robot.camera(), robot.listen()
+
+    def send():
+        camera.publish(image_message(PICTURE, stamp=time.time() - 2))
+        robot.spin(0.05)
+
+    robot.status("camera")
+    called = time.time()
+    ((success, stamp),) = call_while(robot, send)
+    robot.until(lambda: arrays)
+    assert success and float(stamp) >= called and len(arrays) == 1
+
+
+def test_a_trigger_fails_with_the_cause_until_there_is_3d(robot):
+    robot.start(on_demand=True, depth_topic="depth")
+    camera, info, stamps = (
+        robot.camera(),
+        robot.camera("camera_info", message_type=CameraInfo),
+        itertools.count(1),
+    )
+    depths = []
+
+    def send():
+        info.publish(
+            CameraInfo(
+                width=320, height=240, k=[300.0, 0.0, 160.0, 0.0, 300.0, 120.0, 0.0, 0.0, 1.0]
+            )
+        )
+        stamp = next(stamps)
+        for depth in depths:
+            depth.publish(image_message(np.full((240, 320), 2, np.float32), "32FC1", stamp))
+        camera.publish(image_message(PICTURE, stamp=stamp))
+        robot.spin(0.1)
+
+    ((success, message),) = call_while(robot, send)
+    assert not success and "no 3D" in message and "has no publisher" in message
+    status = robot.status("camera", lambda status, _: send() or "no 3D" in status.message)[0]
+    assert status.level == status.WARN
+    depths.append(robot.camera("depth"))
+    assert call_while(robot, send)[0][0]

@@ -13,6 +13,9 @@ from yolo_trt_ros.io.codecs.compressed import decode_file
 from yolo_trt_ros.io.image_message import read_compressed, read_image
 
 _ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
+# No depth camera sees only what lies beyond these metres.
+NEAREST, FARTHEST = 0.03, 100
+_JUDGED_PIXELS = 211
 # The kind of compression, and a and b of: metres = a / (stored value - b).
 _COMPRESSION_HEADER = struct.Struct("<iff")
 
@@ -28,7 +31,9 @@ class DepthImage(NamedTuple):
         """At these indices, counted row after row. NaN where there is no measurement."""
         # Before numpy 2, `take` is several times as slow as this.
         values = self.values.ravel()[pixels].astype(np.float32)
-        values[~((values > 0) & (values < np.inf))] = np.nan
+        # Many sensors give their largest value for what is out of their range.
+        is_counted = self.values.dtype.kind == "u" and self.inverse_offset is None
+        values[~((values > 0) & (values < (65535 if is_counted else np.inf)))] = np.nan
         if self.inverse_offset is None:
             return values * np.float32(self.unit)
         metres = np.float32(self.unit) / (values - np.float32(self.inverse_offset))
@@ -99,9 +104,25 @@ def _compressed(message: bytes | memoryview) -> DepthImage:
     return DepthImage(values, unit)
 
 
-def read_depth(message: bytes | memoryview, compressed: bool = False) -> DepthImage:
-    if compressed:
-        return _compressed(message)
+def read_depth(
+    message: bytes | memoryview, compressed: bool = False, unit: float = 0
+) -> DepthImage:
+    """`unit` is in metres, where it is not the encoding's."""
+    depth = _compressed(message) if compressed else _raw(message)
+    if unit:
+        return depth._replace(unit=unit if depth.inverse_offset is None else unit * depth.unit)
+    some = depth.metres(np.arange(_JUDGED_PIXELS) * (depth.values.size - 1) // _JUDGED_PIXELS)
+    some = some[some > 0]
+    if len(some) > _JUDGED_PIXELS // 20 and (some.min() > FARTHEST or some.max() < NEAREST):
+        raise FrameError(
+            f"all of the depth lies between {some.min():.4g} and {some.max():.4g} m, so it is in "
+            "another unit; set depth_unit: 0.001 for millimetres, or 1 for metres",
+            "depth unit",
+        )
+    return depth
+
+
+def _raw(message: bytes | memoryview) -> DepthImage:
     _, image = read_image(message)
     code, unit = _encoding(image.encoding)
     dtype = np.dtype((">" if image.is_bigendian else "<") + code)

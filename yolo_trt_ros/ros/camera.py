@@ -39,10 +39,11 @@ class Camera:
         self.statistics = Statistics(self.topic)
         self.inbox = Inbox(values, self.statistics)
         backlog, prefix = self.inbox.backlog, f"~/{name}" if name else "~"
-        self._publishers = Publishers(node, prefix, backlog, overlays, self.statistics)
+        self.publishers = Publishers(node, prefix, backlog, overlays, self.statistics)
         for_3d = topics_for_3d(values, self.topic)
         named = {"topic": self.topic, **{key: resolved(node, t) for key, t in for_3d.items()}}
-        self._pipeline = Pipeline({**values, **named}, self._publishers, transforms, backlog)
+        self._pipeline = Pipeline({**values, **named}, self.publishers, transforms, backlog)
+        self.locator, self._node = self._pipeline.locator, node
         self.thread = thread = CameraThread(self._pipeline, self.inbox, self.statistics)
         self._images = ImageInput(
             node,
@@ -53,6 +54,7 @@ class Camera:
             values["transport"],
             thread.frame_memory,
             self.statistics.count_lost,
+            thread.note_loss,
         )
         self._for_3d = {key: self._input(node, key, topic) for key, topic in for_3d.items()}
         self.use(None)
@@ -72,8 +74,14 @@ class Camera:
         for parameter, subscription in self._for_3d.items():
             has_publisher = subscription.look()
             subscription.follow(active)
-            if self._pipeline.locator and parameter in ("depth_topic", "cloud_topic"):
-                self._pipeline.locator.pairing.has_publisher = has_publisher
+            if self.locator and parameter in ("depth_topic", "cloud_topic"):
+                self.locator.pairing.has_publisher = has_publisher
+                offers = (
+                    []
+                    if has_publisher
+                    else self._node.get_publishers_info_by_topic(subscription.name)
+                )
+                self.locator.pairing.other_type = offers[0].topic_type if offers else ""
         if not active:
             self.statistics.last_arrival = time.monotonic()
 
@@ -81,4 +89,4 @@ class Camera:
         """After this, no frame of ours is with the model before."""
         with self.thread.paused():
             self.thread.loaded = loaded
-            self._publishers.advertise(self._pipeline.topics(loaded.model if loaded else None))
+            self.publishers.advertise(self._pipeline.topics(loaded.model if loaded else None))

@@ -12,15 +12,15 @@ from functools import partial
 
 import numpy as np
 
-from yolo_trt_ros.core.errors import DeviceError
+from yolo_trt_ros.core.errors import DeviceError, FrameError
 from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.inference.scheduler import FrameFuture, Request
-from yolo_trt_ros.io.image_message import ReadFrame
+from yolo_trt_ros.io.image_message import ReadFrame, read_header
 from yolo_trt_ros.io.image_stream import ImageStream
 from yolo_trt_ros.perception.pipeline import Pipeline
-from yolo_trt_ros.ros.inbox import Arrival, Inbox
+from yolo_trt_ros.ros.inbox import Arrival, Inbox, is_before
 from yolo_trt_ros.ros.statistics import Statistics
 
 
@@ -50,9 +50,13 @@ class CameraThread:
         self._statistics.note_size(message)
         self._statistics.last_arrival = now = time.monotonic()
         frames = self._frames_in(message, compressed) if self.enabled else []
+        stamp = 0
+        if self._inbox.not_before:
+            with suppress(FrameError):  # it is reported when the frame is read
+                stamp = read_header(message).nanoseconds
         with self._changed:
             for read in frames:
-                if self.enabled and self._inbox.put(Arrival(read, compressed, now)):
+                if self.enabled and self._inbox.put(Arrival(read, compressed, now, stamp)):
                     if not (self._inbox.backlog or compressed):
                         self._pass_on_early()
                     self._changed.notify_all()
@@ -77,10 +81,14 @@ class CameraThread:
     def is_busy(self) -> bool:
         return bool(self._inbox.images) or not self._idle
 
-    def want_a_frame_since(self, since: float) -> None:
+    def has_published_since(self, since: float, stamp: int) -> bool:
+        arrived, header = self.last_published
+        return arrived >= since and not is_before(header.nanoseconds, stamp)
+
+    def want_a_frame_since(self, since: float, stamp: int) -> None:
         """Asks for one more, unless one that came since then is published or under way."""
         with self._changed:
-            if not self.is_busy and self.last_published[0] < since:
+            if not (self.is_busy or self.has_published_since(since, stamp)):
                 self._inbox.wants_a_frame = True
 
     def notice_transforms(self) -> None:
@@ -127,6 +135,9 @@ class CameraThread:
     def discard_waiting(self) -> None:
         with self.paused():
             self._inbox.images.clear()
+        self.note_loss()
+
+    def note_loss(self) -> None:
         with self._stream_lock:
             self._stream.note_loss()
 
@@ -194,6 +205,8 @@ class CameraThread:
         for call in calls:
             with self._surviving():
                 call()
+        if self._inbox.not_before:
+            self.on_published()
 
     def _request(self, loaded: LoadedModel, arrival: Arrival) -> Request:
         return self._pipeline.request(loaded, arrival.read, arrival.time)

@@ -9,14 +9,20 @@ from typing import Any, NamedTuple
 
 from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.perception.rate_limit import RateLimit
-from yolo_trt_ros.perception.spatial.pairing import HISTORY
+from yolo_trt_ros.perception.spatial.pairing import HISTORY, OTHER_CLOCK_SECONDS
 from yolo_trt_ros.ros.statistics import Statistics
+
+
+def is_before(stamp: int, now: int) -> bool:
+    """False where the camera does not stamp its images, or is on another clock."""
+    return stamp > 0 and 0 < now - stamp < OTHER_CLOCK_SECONDS * 1e9
 
 
 class Arrival(NamedTuple):
     read: ReadFrame
     compressed: bool
     time: float
+    stamp: int  # 0 if it is not asked for
 
 
 class Inbox:
@@ -27,6 +33,7 @@ class Inbox:
         # How many frames may wait. 0 with `queue: latest`, where a frame replaces the last.
         self.backlog: int = values["queue_size"] if values["queue"] == "all" else 0
         self._is_on_demand, self.wants_a_frame = values["on_demand"], False
+        self.not_before, self.has_refused_old = 0, False  # for a frame on demand
         self.rate_limit = RateLimit(values["max_rate"])
         self.images: deque[Arrival] = deque()
         # Depth images or clouds, each with whether it is compressed.
@@ -37,6 +44,9 @@ class Inbox:
     def put(self, arrival: Arrival) -> bool:
         """Whether the frame is kept."""
         if self._is_on_demand and not self.wants_a_frame:
+            return False
+        if is_before(arrival.stamp, self.not_before):
+            self.has_refused_old = True
             return False
         if not self.rate_limit.allows(arrival.time):
             self._statistics.count("rate limited")

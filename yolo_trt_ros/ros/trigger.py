@@ -22,7 +22,8 @@ class OnDemand:
 
     def __init__(self, node: Node, cameras: Sequence[Camera], why_not: Callable[[], str]) -> None:
         self._cameras, self._why_not = cameras, why_not
-        self._calls: list[tuple[float, Future]] = []
+        self._clock = node.get_clock()
+        self._calls: list[tuple[float, int, Future]] = []  # on the steady clock, and on ROS's
         wake = node.create_guard_condition(self.settle)
         for camera in cameras:
             camera.thread.on_published = wake.trigger
@@ -36,31 +37,44 @@ class OnDemand:
         return response
 
     def _ask(self) -> Future:
-        self._calls.append((time.monotonic(), answer := Future()))
+        self._calls.append((time.monotonic(), self._clock.now().nanoseconds, answer := Future()))
         for camera in self._cameras:
+            camera.inbox.not_before, camera.inbox.has_refused_old = self._calls[0][1] or 1, False
             camera.inbox.wants_a_frame = True
         return answer
 
     def settle(self) -> None:
         """Answers the calls that can be answered. It must also be called often."""
-        for called, answer in self._calls:
-            late = [each for each in self._cameras if each.thread.last_published[0] < called]
-            is_busy = any(each.thread.is_busy for each in late)
-            if not late:
-                answer.set_result((True, self._stamps()))
-            elif refusal := self._why_not():
-                answer.set_result((False, refusal))
-            elif not is_busy and time.monotonic() - called > PATIENCE_SECONDS:
-                topics = ", ".join(each.topic for each in late)
-                problem = f"no usable image came on {topics} within {PATIENCE_SECONDS:g} s"
-                answer.set_result((False, f"{problem}; see /diagnostics"))
-            else:
-                for each in late:
-                    # Its frame was a bad one, so it takes another.
-                    each.thread.want_a_frame_since(called)
-        self._calls = [call for call in self._calls if not call[1].done()]
-        for camera in () if self._calls else self._cameras:
-            camera.inbox.wants_a_frame = False
+        for called, stamp, answer in self._calls:
+            if outcome := self._outcome(called, stamp):
+                answer.set_result(outcome)
+        self._calls = [call for call in self._calls if not call[2].done()]
+        for camera in self._cameras:
+            camera.inbox.not_before = self._calls[0][1] or 1 if self._calls else 0
+            if not self._calls:
+                camera.inbox.wants_a_frame = False
+
+    def _outcome(self, called: float, stamp: int) -> tuple[bool, str] | None:
+        late = [
+            each for each in self._cameras if not each.thread.has_published_since(called, stamp)
+        ]
+        is_overdue = time.monotonic() - called > PATIENCE_SECONDS
+        if not late:
+            locators = [each.locator for each in self._cameras if each.locator]
+            if not is_overdue and any(locator.is_waiting for locator in locators):
+                return None
+            lack = "; ".join(filter(None, (locator.lack() for locator in locators)))
+            return not lack, lack or self._stamps()
+        if refusal := self._why_not():
+            return False, refusal
+        if is_overdue and not any(each.thread.is_busy for each in late):
+            topics, cause = ", ".join(each.topic for each in late), "see /diagnostics"
+            if any(each.inbox.has_refused_old for each in late):
+                cause = "all were stamped before the call, so the camera or its clock is late"
+            return False, f"no usable image came on {topics} within {PATIENCE_SECONDS:g} s; {cause}"
+        for each in late:
+            each.thread.want_a_frame_since(called, stamp)  # its frame was a bad one
+        return None
 
     def _stamps(self) -> str:
         headers = {each.name: each.thread.last_published[1] for each in self._cameras}

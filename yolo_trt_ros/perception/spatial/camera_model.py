@@ -13,6 +13,7 @@ from yolo_trt_ros.io.camera_info import CameraInfo
 FISHEYE_MODELS = ("equidistant", "fisheye")
 _POLYNOMIAL_MODELS = ("plumb_bob", "rational_polynomial", "")
 _TABLE_CELLS = 256
+MAX_OFF_CENTRE = 0.095  # as a share of the picture
 
 
 class CameraModel:
@@ -29,6 +30,7 @@ class CameraModel:
             raise FrameError(
                 "the CameraInfo has no focal length; calibrate the camera", "no calibration"
             )
+        _check_centre(info)
         focal, centre = matrix.diagonal()[:2], matrix[:2, 2]
         if is_rectified and projection[0, 0] > 0:
             depth = projection[2, 3]
@@ -110,6 +112,20 @@ class CameraModel:
     @property
     def focal_length(self) -> float:
         return float(self._focal[0])
+
+
+def _check_centre(info: CameraInfo) -> None:
+    """Intrinsics of another resolution are off along both axes alike. A crop seldom is."""
+    centre = (info.k[2], info.k[5]) if info.k[0] > 0 else (info.p[2], info.p[6])
+    shares = np.divide(centre, info.size)
+    is_off = (shares < 0.5 - MAX_OFF_CENTRE).all() or (shares > 0.5 + MAX_OFF_CENTRE).all()
+    if is_off and shares.max() <= 1.4 * shares.min():
+        raise FrameError(
+            f"the CameraInfo is for {info.size[0]}x{info.size[1]} pixels, but its intrinsics for "
+            f"about {2 * centre[0]:.0f}x{2 * centre[1]:.0f}; calibrate at this size, or for a crop "
+            "give the whole sensor's size and intrinsics with the crop as its roi",
+            "intrinsics of another size",
+        )
 
 
 def _coefficients(info: CameraInfo) -> tuple[float, ...]:

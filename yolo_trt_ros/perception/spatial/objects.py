@@ -13,11 +13,16 @@ from yolo_trt_ros.perception.spatial.camera_model import CameraModel
 from yolo_trt_ros.perception.spatial.clusters import depth_ranges
 from yolo_trt_ros.perception.spatial.samples import Samples
 
-# The rows are forward, left and up, in an optical frame (REP 103).
-_UPRIGHT_IN_OPTICAL = np.array([(0.0, 0, 1), (-1, 0, 0), (0, -1, 0)])
+_SIDES = ((-1.0, 0), (0, -1), (1, 0), (0, 1))  # of a picture: left, top, right and bottom
 # Standard deviations: metres, and shares of the distance, the size and the hidden part.
 NOISE, NOISE_OF_DISTANCE, NOISE_OF_SIZE, NOISE_OF_UNSEEN = 0.01, 0.01, 0.05, 0.4
 FITTED_ANGLE_NOISE, UNKNOWN_ANGLE_NOISE = np.radians(5), np.pi / np.sqrt(12)
+
+
+def upright_in_optical(turns: int) -> np.ndarray:
+    """The rows are forward, left and up, for a picture that needs so many quarter turns."""
+    left, up = (_SIDES[(side - turns) % 4] for side in (0, 1))
+    return np.array([(0, 0, 1), (*left, 0), (*up, 0)])
 
 
 class View(NamedTuple):
@@ -25,12 +30,8 @@ class View(NamedTuple):
 
     camera: CameraModel
     to_output: np.ndarray
-    is_output_optical: bool
-
-    @property
-    def upright(self) -> np.ndarray:
-        """The rotation from the output frame to one whose z is up."""
-        return _UPRIGHT_IN_OPTICAL if self.is_output_optical else np.eye(3)
+    upright: np.ndarray  # the rotation from the output frame to one whose z is up
+    turns: int
 
     @property
     def position(self) -> np.ndarray:
@@ -49,10 +50,8 @@ class View(NamedTuple):
 
     def in_output(self, upright_points: np.ndarray) -> np.ndarray:
         """Of Nx3."""
-        if self.is_output_optical:
-            forward, left, up = upright_points.T
-            upright_points = np.array([-left, -up, forward]).T
-        return np.asarray(upright_points + self.position)
+        axes = abs(self.upright).argmax(0)  # it only swaps them, and turns them round
+        return np.asarray(upright_points[:, axes] * self.upright.sum(0) + self.position)
 
 
 @dataclass
@@ -128,7 +127,9 @@ class Objects:
         x, y = self.boxes.centres.T[:2] / np.maximum(np.hypot(*self.boxes.centres.T[:2]), 1e-6)
         directions = np.zeros((len(self), 2, 3))
         directions[:, 0, 0], directions[:, 0, 1], directions[:, 1, 2] = -y, x, 1
-        return np.asarray(directions @ self.view.upright * is_cut[..., None])
+        return np.asarray(
+            directions @ self.view.upright * is_cut[:, :: (-1) ** self.view.turns, None]
+        )
 
 
 def locate(

@@ -8,12 +8,22 @@ from typing import NamedTuple
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.io.image_message import IMAGE
+from yolo_trt_ros.io.point_cloud import POINT_CLOUD
 from yolo_trt_ros.perception.processed import Processed
+from yolo_trt_ros.perception.spatial.transforms import has_jumped_back
 
 HISTORY = 30  # of depth images or sweeps, and of the results that wait for theirs
 # A lidar's sweep takes about this long, and is not timed with the camera.
 SWEEP_SECONDS = 0.1
 OTHER_CLOCK_SECONDS = 30
+
+
+def wrong_type(topic: str, found: str, wanted: str) -> str:
+    fix = "give a topic of that type"
+    if "livox" in found.lower() or found.endswith("CustomMsg"):
+        fix = "put Livox's driver in its PointCloud2 mode, with xfer_format 0"
+    return f"{topic} is a {found}, and 3D needs a {wanted.rpartition('/')[2]}; {fix}"
 
 
 class Measurement(NamedTuple):
@@ -29,6 +39,7 @@ class Waiting:
     nearest: Measurement | None = None
     gap: float = float("inf")  # to the nearest, in seconds
     obstacle: FrameError | None = None  # what else kept it waiting
+    is_refused: bool = False
 
 
 class Pairing:
@@ -37,13 +48,20 @@ class Pairing:
         self._very_near, self._tolerance = tolerance / 4, tolerance + is_cloud * SWEEP_SECONDS
         self._held: deque[tuple[int, Measurement]] = deque(maxlen=HISTORY + backlog)
         self._arrivals = 0
-        self.has_publisher = True
+        self.has_publisher, self.other_type = True, ""
 
     def add(self, measurement: Measurement, waiting: deque[Waiting]) -> None:
+        if self._held and has_jumped_back(self._held[-1][0], measurement.header.nanoseconds):
+            self._held.clear()
         self._held.append((measurement.header.nanoseconds, measurement))
         self._arrivals += 1
         for each in waiting:
             self._offer(each, *self._held[-1])
+
+    def forget_from(self, stamp: int) -> None:
+        """After the images' clock has jumped back, unless this sensor's has too."""
+        if self._held and self._held[-1][0] >= stamp:
+            self._held.clear()
 
     def start(self, processed: Processed) -> Waiting:
         waiting = Waiting(processed, self._arrivals)
@@ -61,6 +79,8 @@ class Pairing:
 
     def is_settled(self, waiting: Waiting) -> bool:
         """Whether nothing nearer is still to come."""
+        if not self._held:
+            return True
         newest, before = self._held[-1][0], self._held[max(len(self._held) - 2, 0)][0]
         has_passed = newest >= waiting.processed.header.nanoseconds
         period = min(newest - before, self._tolerance * 1e9) / 1e9
@@ -68,13 +88,16 @@ class Pairing:
 
     def why_none(self, waiting: Waiting, has_ended: bool) -> FrameError:
         what = f"{self._noun} on {self._topic}"
+        if not self.has_publisher and self.other_type:
+            wanted = POINT_CLOUD if self._noun == "cloud" else IMAGE
+            return FrameError(wrong_type(self._topic, self.other_type, wanted), "wrong type")
         if not self.has_publisher:
             return FrameError(
                 f"{self._topic} has no publisher of a {self._noun}; check its name", "no publisher"
             )
-        if not self._held:
+        if not (newest := next(reversed(self._held.copy()), None)):
             return FrameError(f"no {what} has come yet; check that its sensor runs", "nothing came")
-        is_behind = self._held[-1][0] < waiting.processed.header.nanoseconds
+        is_behind = newest[0] < waiting.processed.header.nanoseconds
         if is_behind and not has_ended and self._arrivals == waiting.arrivals:
             return FrameError(f"each {what} is old: its sensor has stopped", "stopped")
         if waiting.gap > OTHER_CLOCK_SECONDS:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,16 +13,25 @@ from yolo_trt_ros.io.camera_info import CameraInfo
 from yolo_trt_ros.io.depth_image import read_depth
 from yolo_trt_ros.io.point_cloud import read_points
 from yolo_trt_ros.io.tf_message import frame_name
+from yolo_trt_ros.perception.parameters.values import BESIDE_DEPTH
 from yolo_trt_ros.perception.processed import Processed
 from yolo_trt_ros.perception.spatial import samples
-from yolo_trt_ros.perception.spatial.camera_model import FISHEYE_MODELS, CameraModel, camera_model
+from yolo_trt_ros.perception.spatial.camera_model import CameraModel, camera_model
 from yolo_trt_ros.perception.spatial.class_sizes import ClassSizes
-from yolo_trt_ros.perception.spatial.objects import Objects, View, locate
+from yolo_trt_ros.perception.spatial.conventions import (
+    FIXED_FRAMES,
+    OPTICAL_IN_BODY,
+    looks_like_a_body,
+    named_among,
+    named_rectified,
+    rectifying_matters,
+)
+from yolo_trt_ros.perception.spatial.objects import Objects, View, locate, upright_in_optical
 from yolo_trt_ros.perception.spatial.pairing import Measurement
 from yolo_trt_ros.perception.spatial.transforms import TransformBuffer, TransformError, inverted
 
-log = logging.getLogger(__name__)
 IMAGE_INFO, DEPTH_INFO = "camera_info_topic", "depth_camera_info_topic"
+_SAME = np.eye(4)
 _PICTURES_OF = {IMAGE_INFO: ("topic", "rectified"), DEPTH_INFO: ("depth_topic", "depth_rectified")}
 
 
@@ -44,7 +52,7 @@ class Rig:
         self._target = values["target_frame"].lstrip("/")
         self._sizes = ClassSizes(values)
         self.infos: dict[str, CameraInfo] = {}  # by the parameter that names their topic
-        self._assumed: set[str] = set()
+        self._turns = values["rotate"] // 90
 
     def header_for(self, processed: Processed) -> Header:
         return processed.header._replace(
@@ -64,70 +72,79 @@ class Rig:
             raise self._no_info(parameter)
         return self.infos[parameter]
 
-    def _camera(self, parameter: str, size: tuple[int, int]) -> CameraModel:
-        info, (topic, override) = self._info(parameter), _PICTURES_OF[parameter]
+    def _camera(self, info: CameraInfo, parameter: str, size: tuple[int, int]) -> CameraModel:
+        topic, override = _PICTURES_OF[parameter]
         topic, choice = self._values[topic], self._values[override]
-        is_rectified = "rect" in topic.lower() if choice == "auto" else choice == "true"
-        if choice == "auto" and parameter not in self._assumed:
-            self._assumed.add(parameter)
-            k_as_p = np.column_stack([np.reshape(info.k, (3, 3)), np.zeros(3)]).ravel()
-            matters = any(info.d) or info.distortion_model in FISHEYE_MODELS
-            matters = matters or (any(info.p) and not np.allclose(info.p, k_as_p))
-            log.log(
-                logging.WARNING if matters else logging.INFO,
-                "by its name, %s is assumed to be %s; `%s` says otherwise",
-                topic,
-                "rectified, so P is used" if is_rectified else "raw, so K and D are used",
+        is_rectified = named_rectified(topic) if choice == "auto" else choice == "true"
+        if is_rectified is None and rectifying_matters(info, size):
+            raise FrameError(
+                f"the name {topic} does not say whether it is rectified, which matters for its "
+                f"CameraInfo; set `{override}` to true or false",
                 override,
             )
-        return camera_model(info, is_rectified, size)
+        return camera_model(info, bool(is_rectified), size)
 
-    def _frame(self, header: Header, parameter: str) -> str:
-        return frame_name(
-            header.frame_id or (self._info(parameter).frame_id if self._values[parameter] else b"")
-        )
+    def _optical_in(self, frame: str, is_the_images: bool = True) -> np.ndarray:
+        """The pose of the optical axes in a camera's frame."""
+        choice = self._values["optical_frame"]
+        if choice == "false" and (is_the_images or "optical" not in frame.lower()):
+            return OPTICAL_IN_BODY
+        if choice == "auto" and looks_like_a_body(
+            frame, self._transforms, self._target, self._turns
+        ):
+            raise FrameError(
+                f"TF shows {frame} with x forward or z up, so it is no optical frame; set "
+                "`optical_frame: false`, or true for a camera that does look that way",
+                "body frame",
+            )
+        return _SAME
 
-    def doubt_about(self, processed: Processed, measurement: Measurement) -> FrameError | None:
-        ours, theirs = (frame_name(each.header.frame_id) for each in (processed, measurement))
-        is_settled = any(
-            self._values[key] for key in ("cloud_topic", DEPTH_INFO, "depth_is_aligned")
-        )
-        if is_settled or ours == theirs or not (ours and theirs):
+    def _depth_info(self, ours: str, theirs: str) -> CameraInfo | None:
+        """The depth sensor's own; None for depth that is aligned to the image."""
+        if self._values[DEPTH_INFO]:
+            return self._info(DEPTH_INFO)
+        if self._values["depth_is_aligned"] or ours == theirs or not (ours and theirs):
             return None
-        return FrameError(
-            f"the depth is in the frame {theirs} and the image in {ours}, so it is probably not "
-            "aligned and the 3D is wrong; set depth_camera_info_topic to have it registered, or "
-            "depth_is_aligned if it is aligned",
+        if (info := self.infos.get(BESIDE_DEPTH)) and frame_name(info.frame_id) in ("", theirs):
+            return info
+        raise NotYet(
+            f"the depth is in the frame {theirs} and the image in {ours}, and no CameraInfo of the "
+            f"depth lies beside it; set {DEPTH_INFO} to have it registered, or depth_is_aligned if "
+            "it is aligned",
             "depth in another frame",
         )
 
     def objects(self, processed: Processed, measurement: Measurement) -> Objects:
         """Whatever may be missing is looked for before any work is done."""
-        result, stamp = processed.result, processed.header.nanoseconds
-        camera = self._camera(IMAGE_INFO, (result.width, result.height))
-        frame = self._frame(processed.header, IMAGE_INFO)
+        result, stamp, info = processed.result, processed.header.nanoseconds, self._info(IMAGE_INFO)
+        camera = self._camera(info, IMAGE_INFO, (result.width, result.height))
+        frame = frame_name(processed.header.frame_id or info.frame_id)
+        source, measured = frame_name(measurement.header.frame_id), measurement.header.nanoseconds
         to_output = self._lookup(self._target or frame, frame, stamp)
-        is_optical = self._target in ("", frame) or "optical" in self._target
+        optical = self._optical_in(frame)
         if self._values["cloud_topic"]:
-            to_camera = self._to_camera(
-                frame_name(measurement.header.frame_id), measurement, frame, to_output
-            )
+            to_camera = optical.T @ self._between(source, measured, frame, stamp)
             found = samples.from_points(result, read_points(measurement.message), to_camera, camera)
-        elif self._values[DEPTH_INFO]:
-            self._info(DEPTH_INFO)
-            to_camera = self._to_camera(
-                self._frame(measurement.header, DEPTH_INFO), measurement, frame, to_output
-            )
-            depth = read_depth(*measurement[1:])
-            sensor = self._camera(DEPTH_INFO, depth.values.shape[::-1])
+        elif depth_info := self._depth_info(frame, source):
+            source = source or frame_name(depth_info.frame_id)
+            to_camera = optical.T @ self._between(source, measured, frame, stamp)
+            to_camera = to_camera @ self._optical_in(source, is_the_images=source == frame)
+            depth = read_depth(*measurement[1:], self._values["depth_unit"])
+            sensor = self._camera(depth_info, DEPTH_INFO, depth.values.shape[::-1])
             to_camera[:3, 3] += to_camera[:3, :3] @ sensor.origin
             points = samples.points_of(depth, sensor, result)
             found = samples.from_points(result, points, to_camera, camera)
         else:
-            found = samples.from_aligned_depth(result, read_depth(*measurement[1:]))
+            depth = read_depth(*measurement[1:], self._values["depth_unit"])
+            found = samples.from_aligned_depth(result, depth)
+        if self._target in ("", frame):
+            upright = upright_in_optical(self._turns) @ optical[:3, :3].T
+        else:
+            upright = upright_in_optical(0) if "optical" in self._target else _SAME[:3, :3]
         sizes = self._sizes.table(processed.names)
         may_turn = bool(self._target or self._values["cloud_topic"] or sizes.any())
-        return locate(result, found, View(camera, to_output, is_optical), sizes, may_turn)
+        view = View(camera, to_output @ optical, upright, self._turns)
+        return locate(result, found, view, sizes, may_turn)
 
     def _lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
         if target == source:
@@ -138,9 +155,11 @@ class Rig:
             )
         return self._transforms.lookup(target, source, stamp)
 
-    def _to_camera(
-        self, source: str, measurement: Measurement, frame: str, to_output: np.ndarray
-    ) -> np.ndarray:
-        """Through target_frame, which makes up for the robot's motion between the two stamps."""
-        to_target = self._lookup(self._target or frame, source, measurement.header.nanoseconds)
-        return np.asarray(inverted(to_output) @ to_target)
+    def _between(self, source: str, measured: int, frame: str, stamp: int) -> np.ndarray:
+        """Through a fixed frame, which makes up for the robot's motion between the two stamps."""
+        if measured == stamp:
+            return self._lookup(frame, source, stamp)
+        above = self._transforms.ancestors(frame)
+        fixed = named_among(above, FIXED_FRAMES) or above[-1]
+        then, now = self._lookup(fixed, source, measured), self._lookup(fixed, frame, stamp)
+        return np.asarray(inverted(now) @ then)

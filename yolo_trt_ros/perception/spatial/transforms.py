@@ -7,6 +7,7 @@ import functools
 import logging
 import math
 import threading
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from yolo_trt_ros.io.tf_message import StampedTransform, read_transforms
 log = logging.getLogger(__name__)
 HISTORY_NANOSECONDS = 30 * 10**9
 JUMP_BACK_NANOSECONDS = 2 * 10**9
+REORDERED_NANOSECONDS = 2 * 10**8  # a sensor's stamps are never further out of order
 MAX_FRAMES, MAX_SAMPLES = 1000, 6000
 QUATERNION_TOLERANCE = 0.01  # tf2's
 
@@ -27,6 +29,11 @@ class TransformError(FrameError):
     def __init__(self, message: str, kind: str, may_come: bool = True) -> None:
         super().__init__(message, kind)
         self.may_come = may_come
+
+
+def has_jumped_back(last: int, stamp: int) -> bool:
+    """As when a simulator is reset, or a bag loops."""
+    return stamp < last - REORDERED_NANOSECONDS
 
 
 def matrix_of(pose: Sequence[float]) -> np.ndarray:
@@ -64,11 +71,24 @@ class _Link:
 
     def __init__(self, first: StampedTransform, is_static: bool) -> None:
         self.is_static, self.samples, self._last_stamp = is_static, [first], first.nanoseconds
+        self._since_jump = deque([first], 100)
+        self.is_of_an_earlier_run = False
+
+    def restart_before(self, stamp: int) -> None:
+        """A sensor's clock has jumped back from above `stamp`. Ours has too, or is about to."""
+        self.is_of_an_earlier_run = self._last_stamp >= stamp
+        if self.samples[-1].nanoseconds >= stamp > self._last_stamp:
+            self.samples = sorted(self._since_jump)
 
     def add(self, sample: StampedTransform) -> None:
         """Samples are dropped by the last two stamps, so that one wild stamp costs no history, and
         a bag that loops starts afresh."""
         stamp, samples = sample.nanoseconds, self.samples
+        if has_jumped_back(self._last_stamp, stamp):
+            self._since_jump.clear()
+            if self.is_of_an_earlier_run:
+                self.is_of_an_earlier_run, self._last_stamp, samples[:] = False, stamp, []
+        self._since_jump.append(sample)
         at = self._index(stamp)
         samples[at : self._index(stamp + 1)] = [sample]
         (low, high), self._last_stamp = sorted((self._last_stamp, stamp)), stamp
@@ -89,6 +109,12 @@ class _Link:
 
     def check_covers(self, stamp: int) -> None:
         first, last = self.samples[0], self.samples[-1]
+        if self.is_of_an_earlier_run and has_jumped_back(self._last_stamp, stamp):
+            raise TransformError(
+                f"the clock has jumped back, and the transform from {last.parent} to {last.child} "
+                "is from before that; restart its publisher",
+                "transform of an earlier run",
+            )
         if self.is_static or first.nanoseconds <= stamp <= last.nanoseconds:
             return
         is_ahead = stamp > last.nanoseconds
@@ -134,6 +160,21 @@ class TransformBuffer:
                 self._links[sample.child] = _Link(sample, is_static)
             else:
                 self._ignore(name, f"there are more than {MAX_FRAMES} frames")
+
+    def restart_before(self, stamp: int) -> None:
+        with self._lock:
+            for link in (each for each in self._links.values() if not each.is_static):
+                link.restart_before(stamp)
+
+    def ancestors(self, frame: str) -> list[str]:
+        """The frame itself first, and the tree's root last."""
+        with self._lock:
+            return self._ancestry(frame, 0)
+
+    def rotations_of_children(self, frame: str) -> list[np.ndarray]:
+        with self._lock:
+            newest = [link.samples[-1] for link in self._links.values()]
+        return [matrix_of(each.pose)[:3, :3] for each in newest if each.parent == frame]
 
     def _ignore(self, what: str, why: str) -> None:
         if why not in self._warned:
