@@ -37,8 +37,8 @@
     # Whether the GPU works on frames and masks in host memory. auto: mapped on a Jetson. (auto,
     # mapped, copied)
     buffers: "auto"
-    # auto takes the GPU where nvJPEG is installed. hardware is faster, and misses damage. (auto,
-    # cpu, hardware)
+    # auto: the CPU on a Jetson, else the GPU if it can. hardware is faster, and misses damage.
+    # (auto, cpu, gpu, hardware)
     jpeg_decoder: "auto"
     # TensorRT plugin libraries that the engine needs.
     # plugin_libraries: [/path/to/libyolo_layer.so]
@@ -88,9 +88,15 @@
     cloud_topic: ""
     # The CameraInfo for 3D. Empty: camera_info beside the image topic.
     camera_info_topic: ""
-    # Whether the image is rectified. auto: if its topic's name holds rect. (auto, true, false)
+    # Whether the image is rectified. auto: as the words of its topic's name say. (auto, true,
+    # false)
     rectified: "auto"
-    # The depth sensor's own CameraInfo, for depth that is not aligned to the image.
+    # Whether the image's frame has z forward. false: x forward and z up, as in Gazebo. (auto, true,
+    # false)
+    optical_frame: "auto"
+    # The metres that a depth value of 1 stands for. 0: 0.001 in 16UC1, and 1 in 32FC1. (0 to 1)
+    depth_unit: 0.0
+    # The CameraInfo of depth that is not aligned. Empty: the one beside depth_topic.
     depth_camera_info_topic: ""
     # As rectified, for such depth. (auto, true, false)
     depth_rectified: "auto"

@@ -25,8 +25,9 @@ INTRODUCTION = """# Parameters
 <!-- Written by tools/write_parameter_files.py from yolo_trt_ros/perception/parameters/table.py. -->
 
 Copy [config/default.yaml](../config/default.yaml), edit it, and launch with `params_file:=FILE`.
-An unknown name is reported with the nearest known one. ROS cannot read an empty list from a file,
-so leave such a line out or write `""`. A list of `key=value` may also be a YAML mapping.
+An unknown name is refused, unless it may be another node's: under a wildcard such as `/**`, and
+unlike any of these. ROS cannot read an empty list from a file, so leave such a line out or write
+`""`. A list of `key=value` may also be a YAML mapping.
 
 | Name | Default | Values | Changes | Meaning |
 |---|---|---|---|---|

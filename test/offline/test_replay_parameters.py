@@ -156,3 +156,25 @@ def test_it_needs_no_rclpy(tmp_path):
     arguments = ["replay", SAMPLE_MODEL, bag, "-o", tmp_path / "out", "--params-file", file]
     subprocess.run([sys.executable, "-c", script, *arguments], check=True, cwd=ROOT)
     assert len(read_results(tmp_path / "out", "/yolo/detections_3d")) == 2
+
+
+@pytest.mark.parametrize(
+    ("heading", "line", "refusal"),
+    [
+        ("/**", "clases: [ball]", "did you mean 'classes'"),
+        ("/**", "Score-Threshold: 0.5", "did you mean 'score_threshold'"),
+        ("/**", "class_treshold: {ball: 0.5}", "did you mean 'class_thresholds'"),
+        ("/**", "front: {topic: /a}", "`cameras` has no front"),
+        ("yolo", "confidence: 0.5", "unknown parameter 'confidence'"),
+        ("/**", "robot_description: x, scan_topic: scan, update_rate: 5, frame_id: a", ""),
+    ],
+)
+def test_an_unknown_parameter_is_refused_unless_it_may_be_another_nodes(
+    cli, tmp_path, heading, line, refusal
+):
+    (params := tmp_path / "p.yaml").write_text(f"{heading}: {{ros__parameters: {{{line}}}}}")
+    bag = write_bag(tmp_path / "in", [moving_scene(0, 160, 120).picture])
+    code, _, errors = cli(
+        "replay", SAMPLE_MODEL, bag, "--params-file", params, "-o", tmp_path / "out"
+    )
+    assert code == (2 if refusal else 0) and refusal in errors

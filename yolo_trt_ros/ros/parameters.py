@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
@@ -12,11 +15,12 @@ from rclpy.parameter import Parameter
 
 from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.perception.parameters.file import named_for
 from yolo_trt_ros.perception.parameters.table import (
     START,
     Spec,
 )
-from yolo_trt_ros.perception.parameters.values import CheckedParameters, idle_parameters
+from yolo_trt_ros.perception.parameters.values import FOREIGN, CheckedParameters, idle_parameters
 
 log = logging.getLogger(__name__)
 # Launch files pass every argument under this prefix, as text. An empty one is unset, which lets
@@ -33,6 +37,15 @@ def given_parameters(node: Node) -> dict[str, Any]:
         **given,
         **{without_prefix(name, LAUNCH_PREFIX): v for name, v in launched.items() if v != ""},
     }
+
+
+def _named_for(node: Node) -> set[str]:
+    """rclpy does not tell under which heading a parameter stood, so the files are read again."""
+    names, full_name = set(), f"{node.get_namespace().rstrip('/')}/{node.get_name()}"
+    for flag, path in zip(sys.argv, sys.argv[1:]):
+        with suppress(InputError):  # rcl has taken it, and judges its syntax
+            names |= named_for(Path(path), full_name) if flag == "--params-file" else set()
+    return names
 
 
 def _descriptor(spec: Spec) -> ParameterDescriptor:
@@ -65,14 +78,15 @@ def as_parameter(name: str, value: Any) -> Parameter:
 
 class Parameters(CheckedParameters):
     def __init__(self, node: Node) -> None:
-        super().__init__(given := given_parameters(node))
+        super().__init__(given := given_parameters(node), _named_for(node))
         for name, spec in self.specs.items():
             value = _ros_value(self.values[name])
             node.declare_parameter(name, value, _descriptor(spec), ignore_override=True)
         if "use_sim_time" in given:
             value = _USE_SIM_TIME.parse(given["use_sim_time"])
             node.set_parameters([Parameter("use_sim_time", value=value)])
-        for message in (*self.unknown, *idle_parameters(self.values)):
+        foreign = [FOREIGN.format(", ".join(self.foreign))] * bool(self.foreign)
+        for message in (*foreign, *idle_parameters(self.values)):
             log.warning("%s", message)
 
     def parse_changes(self, changes: Sequence[Parameter]) -> dict[str, Any]:

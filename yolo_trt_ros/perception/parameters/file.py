@@ -30,6 +30,13 @@ def read_parameter_file(path: Path, node: str) -> dict[str, Any]:
     return {name: value for values in ours for name, value in _flattened(values, "")}
 
 
+def named_for(path: Path, node: str) -> set[str]:
+    """The parameters that stand under the node's own name, and so are no other node's."""
+    sections = _sections(read_yaml(path, aliases=False), "", path)
+    own = (tree for pattern, tree in sections if _matches(pattern, node) and pattern[-1] != "*")
+    return {name for tree in own for name, _ in _flattened(tree, "")}
+
+
 def _sections(tree: Mapping[str, Any], above: str, path: Path) -> Iterator[tuple[str, Any]]:
     """Each node's name or pattern, which namespaces above it may lengthen, with its values."""
     for key, value in tree.items():

@@ -46,7 +46,7 @@ class Spec:
             if isinstance(self.default, list):
                 return _words(value, ",")
             if isinstance(self.default, dict):
-                return _pairs(_words(value, ";"))
+                return _pairs(_words(value, ";"), self.name == "delegate_options")
             return self._scalar(value)
         except ValueError as error:
             raise InputError(f"parameter {self.name} is {str(value)[:80]!r}; {error}") from None
@@ -84,10 +84,12 @@ def _words(value: Any, separator: str) -> list[str]:
     return [str(item).strip() for item in items if str(item).strip()]
 
 
-def _pairs(words: list[str]) -> dict[str, str]:
+def _pairs(words: list[str], has_plain_keys: bool) -> dict[str, str]:
+    """A class's name may hold an equals sign, and so may an option's value."""
     if not all("=" in word for word in words):
         raise ValueError("write a list of key=value")
-    return {key.strip(): value.strip() for key, _, value in (word.partition("=") for word in words)}
+    pairs = map(str.partition if has_plain_keys else str.rpartition, words, "=" * len(words))
+    return {key.strip(): value.strip() for key, _, value in pairs}
 
 
 CAMERA_PARAMETERS = (
@@ -124,13 +126,25 @@ CAMERA_PARAMETERS = (
     Spec(
         "rectified",
         "auto",
-        "Whether the image is rectified. auto: if its topic's name holds rect.",
+        "Whether the image is rectified. auto: as the words of its topic's name say.",
         choices=_AUTO_OR_BOOL,
+    ),
+    Spec(
+        "optical_frame",
+        "auto",
+        "Whether the image's frame has z forward. false: x forward and z up, as in Gazebo.",
+        choices=_AUTO_OR_BOOL,
+    ),
+    Spec(
+        "depth_unit",
+        0.0,
+        "The metres that a depth value of 1 stands for. 0: 0.001 in 16UC1, and 1 in 32FC1.",
+        limits=(0, 1),
     ),
     Spec(
         "depth_camera_info_topic",
         "",
-        "The depth sensor's own CameraInfo, for depth that is not aligned to the image.",
+        "The CameraInfo of depth that is not aligned. Empty: the one beside depth_topic.",
     ),
     Spec("depth_rectified", "auto", "As rectified, for such depth.", choices=_AUTO_OR_BOOL),
     Spec(
@@ -208,7 +222,7 @@ PARAMETERS = (
     Spec(
         "jpeg_decoder",
         "auto",
-        "auto takes the GPU where nvJPEG is installed. hardware is faster, and misses damage.",
+        "auto: the CPU on a Jetson, else the GPU if it can. hardware is faster, and misses damage.",
         choices=JPEG_DECODERS,
     ),
     Spec("plugin_libraries", [], "TensorRT plugin libraries that the engine needs."),

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
 from yolo_trt_ros.core.compat import without_suffix
-from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.core.errors import MISSPELT, InputError, suggestion
 from yolo_trt_ros.inference.settings import BATCH_FOR_TILES, Settings
 from yolo_trt_ros.models.classes.selection import Selection, select
 from yolo_trt_ros.models.views.framing import Framing, framing_of, parse_tiles
@@ -25,6 +25,8 @@ from yolo_trt_ros.perception.tracking.tracker import WEAK_THRESHOLD
 _FRAMING = ("tiles", "roi", "rotate", "ignore_mask")
 _FOR_ALL_CAMERAS = ("transport", "mono16_range", *_FRAMING)
 _FOR_3D = ("depth_tolerance", "target_frame", "object_sizes", "builtin_sizes")
+FOREIGN = "unknown parameters, which are taken for another node's: {}"
+BESIDE_DEPTH = "the CameraInfo beside depth_topic"
 _EITHER_SENSOR = "depth_topic` or `cloud_topic"
 _EXCLUSIVE = (("depth_topic", "cloud_topic"), ("depth_camera_info_topic", "depth_is_aligned"))
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
@@ -33,7 +35,8 @@ _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_override
 class CheckedParameters:
     """Every parameter's spec and value, each camera's included, by its full name."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
+    def __init__(self, given: Mapping[str, Any], ours_alone: Collection[str] = ()) -> None:
+        """`ours_alone` are those that were given under this node's name, not under a wildcard."""
         self._given = dict(given)
         self.specs: dict[str, Spec] = {}
         self.values: dict[str, Any] = {}
@@ -47,11 +50,23 @@ class CheckedParameters:
                     raise InputError(
                         f"set only one of the parameters {prefix}{one} and {prefix}{other}"
                     )
-        self.unknown = [
-            f"unknown parameter '{name}'{suggestion(name, self.specs)}; it has no effect"
-            for name in self._given
-            if not _ROS_OWN.fullmatch(name)
-        ]
+        self.foreign = [name for name in self._given if not _ROS_OWN.fullmatch(name)]
+        for name in self.foreign:
+            self._refuse_if_meant_for_us(name, name in ours_alone)
+
+    def _refuse_if_meant_for_us(self, name: str, is_ours_alone: bool) -> None:
+        camera, _, key = name.rpartition(".")
+        if camera and "." not in camera and key in (spec.name for spec in CAMERA_PARAMETERS):
+            hint = suggestion(camera, self.values["cameras"])
+            raise InputError(f"unknown parameter '{name}': `cameras` has no {camera}{hint}; add it")
+        known, word = [*self.specs, "use_sim_time"], name.lower().replace("-", "_")
+        near = [suggestion(each, known, MISSPELT) for each in (word, word.partition(".")[0])]
+        if is_ours_alone or any(near) or camera in self.values["cameras"]:
+            hint = near[0] or near[1] or suggestion(name, known)
+            raise InputError(
+                f"unknown parameter '{name}'{hint}; correct or remove it, or put it under the name "
+                "of the node that it is for"
+            )
 
     def _take(self, spec: Spec) -> None:
         value = spec.parse(self._given.pop(spec.name)) if spec.name in self._given else spec.default
@@ -102,8 +117,11 @@ def idle_parameters(values: Mapping[str, Any]) -> Iterator[str]:
             "camera_info_topic": (_EITHER_SENSOR, measurement_topic(own)),
             "rectified": (_EITHER_SENSOR, measurement_topic(own)),
             "depth_camera_info_topic": ("depth_topic", own["depth_topic"]),
-            "depth_is_aligned": ("depth_topic", own["depth_topic"]),
-            "depth_rectified": ("depth_camera_info_topic", own["depth_camera_info_topic"]),
+            "optical_frame": (_EITHER_SENSOR, measurement_topic(own)),
+            **dict.fromkeys(
+                ("depth_is_aligned", "depth_rectified", "depth_unit"),
+                ("depth_topic", own["depth_topic"]),
+            ),
         }
         yield from _idle(own, needs, f"{name}." if name else "")
 
@@ -136,6 +154,13 @@ def topics_for_3d(values: Mapping[str, Any], image_topic: str) -> dict[str, str]
         "camera_info_topic": values["camera_info_topic"] or posixpath.join(beside, "camera_info")
     }
     keys = ["cloud_topic"] if values["cloud_topic"] else ["depth_topic", "depth_camera_info_topic"]
+    # Depth that turns out to be in another frame is registered with the CameraInfo beside it.
+    own = posixpath.dirname(without_suffix(values["depth_topic"], "/compressedDepth"))
+    is_open = values["depth_topic"] and not (
+        values["depth_camera_info_topic"] or values["depth_is_aligned"]
+    )
+    if is_open and (info := posixpath.join(own, "camera_info")) != topics["camera_info_topic"]:
+        topics[BESIDE_DEPTH] = info
     return {**{key: values[key] for key in keys if values[key]}, **topics}
 
 
@@ -144,6 +169,10 @@ def selection_for(values: Mapping[str, Any], names: Sequence[str]) -> Selection:
         thresholds = {name: float(score) for name, score in values["class_thresholds"].items()}
     except (ValueError, TypeError) as error:
         raise InputError(f"parameter class_thresholds needs name=number: {error}") from error
+    for name in values["object_sizes"].keys() - set(names):
+        # Any other may be meant for another model.
+        if not name.isdecimal() and (hint := suggestion(name.lower(), names, MISSPELT)):
+            raise InputError(f"object_sizes: the model has no class '{name}'{hint}; correct it")
     selection = select(
         names, values["score_threshold"], values["iou_threshold"], values["classes"], thresholds
     )
