@@ -30,7 +30,7 @@ launch:
       name: params_file
       default: $(find-pkg-share yolo_trt_ros)/config/default.yaml
       description: A parameter file.
-  - arg: {name: large_images, default: "false", description: "Use config/fastdds_large_images.xml, with 64 MB of /dev/shm for each process."}
+  - arg: {name: large_images, default: "false", description: "Use config/fastdds_large_images.xml for rviz2 too, and however small /dev/shm is."}
   - arg: {name: respawn, default: "false", description: "Restart the node if it exits."}
   - arg: {name: rviz, default: "false", description: "Also start rviz2."}
   - arg: {name: view, default: "", description: "With several cameras, the one that rviz2 shows."}

@@ -68,8 +68,10 @@ def _run(signals: list[int]) -> int:
     from rclpy.signals import SignalHandlerOptions
 
     from yolo_trt_ros.ros.node import DetectorNode
+    from yolo_trt_ros.ros.transport.fast_dds import use_our_profile
     from yolo_trt_ros.system import progress
 
+    use_our_profile()
     try:
         # rclpy's own handlers would shut the context down under a thread that is publishing.
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)

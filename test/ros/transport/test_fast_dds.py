@@ -1,9 +1,8 @@
 """Large images over the real Fast DDS, with and without our profile."""
 
 import os
+import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,36 +12,36 @@ from rclpy.serialization import serialize_message
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from support.ros import image_message
+from yolo_trt_ros.ros.transport import fast_dds
 from yolo_trt_ros.sample.scene import moving_scene
 
 PROFILE = Path(__file__).parents[3] / "config/fastdds_large_images.xml"
-ADVICE = "launch with large_images:=true"
+ADVICE = "for the camera export FASTRTPS_DEFAULT_PROFILES_FILE"
 pytestmark = pytest.mark.skipif(
     "fastrtps" not in get_rmw_implementation_identifier(), reason="the middleware is not Fast DDS"
 )
 
 
-@pytest.mark.parametrize(
-    ("width", "profile", "times"), [(640, None, 1), (320, None, 0), (640, PROFILE, 0)]
-)
-def test_the_default_set_up_is_named_once_where_it_hurts(robot, monkeypatch, width, profile, times):
-    if profile:
-        monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
+@pytest.mark.parametrize(("is_set_up", "segment"), [(False, 64 << 20), (True, 512 << 10)])
+def test_our_profile_is_the_default_where_the_user_has_none(
+    robot, monkeypatch, tmp_path, is_set_up, segment
+):
+    if shutil.disk_usage("/dev/shm").free < 2 * fast_dds.NEEDED_BYTES:
+        pytest.skip("/dev/shm is too small")
+    if is_set_up:
+        (own := tmp_path / "own.xml").write_text("<profiles/>")
+        monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(own))
     robot.start()
-    robot.ask(robot.camera(), image_message(moving_scene(1, width, 480).picture), robot.listen())
-    robot.status("camera")
-    robot.status("camera")
-    assert robot.log.count("]: Fast DDS has its default set-up") == times
+    robot.ask(robot.camera(), image_message(moving_scene(1).picture), robot.listen())
+    lines = Path(f"/proc/{robot.process.pid}/maps").read_text().splitlines()
+    spans = [line.split()[0].split("-") for line in lines if "/dev/shm/fast" in line]
+    assert segment <= max(int(end, 16) - int(start, 16) for start, end in spans) < 2 * segment
 
 
-def test_doctor_names_it_too():
-    def says(**environment):
-        command = [sys.executable, "-m", "yolo_trt_ros", "doctor"]
-        return subprocess.run(
-            command, env={**os.environ, **environment}, capture_output=True, text=True
-        ).stdout
-
-    assert ADVICE in says() and ADVICE not in says(FASTRTPS_DEFAULT_PROFILES_FILE=str(PROFILE))
+def test_without_room_the_default_set_up_stays_and_is_named(monkeypatch, cli):
+    monkeypatch.setattr(fast_dds, "NEEDED_BYTES", 1 << 60)
+    fast_dds.use_our_profile()
+    assert "FASTRTPS_DEFAULT_PROFILES_FILE" not in os.environ and "--shm-size" in cli("doctor")[1]
 
 
 def test_lost_images_are_counted_with_the_fix(robot, plain_rclpy):
