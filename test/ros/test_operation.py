@@ -180,21 +180,20 @@ def test_non_finite_outputs_are_never_published(robot, tmp_path):
     }
 
 
-def test_output_that_stays_implausible_is_reported(robot, tmp_path):
+def test_implausible_output_is_withheld_and_reported(robot, tmp_path):
     rows = planted.yolov8()
     no_sizes = {"output0": -rows * (np.arange(rows.shape[1]) // 2 == 1)[:, None]}
     model = planted_model(tmp_path / "m.onnx", {"output0": rows}, poison=no_sizes)
     robot.start(model=str(model), queue="all")
     camera, detections, white = robot.camera(), robot.listen(), PICTURE[:, :480] | 255
-    for stamp, picture in enumerate([white] * 5 + [PICTURE] * 20):
-        robot.ask(camera, image_message(picture, stamp=stamp), detections)
-    assert "implausible" not in robot.log
+    robot.ask(camera, image_message(PICTURE, stamp=1), detections)
     status, values = robot.status(
         "camera",
         lambda status, _: camera.publish(image_message(white)) or "implausible" in status.message,
     )
     assert status.level == status.WARN and "no area" in status.message
     assert int(values["implausible"]) and robot.log.count("yolo_trt describe") == 1
+    assert {array.header.stamp.sec for array in detections} == {1}
 
 
 @pytest.mark.parametrize("transport", ["auto", "compressed"])
@@ -249,3 +248,10 @@ def test_a_cuda_error_ends_the_process_so_that_launch_can_respawn_it(robot):
     camera.publish(image_message(PICTURE[:, :66]))
     assert robot.process.wait(30) == 3
     assert "CUDA failed" in robot.log and "respawn" in robot.log
+
+
+@pytest.mark.parametrize(("heading", "name"), [("/**", "clases"), ("/**/yolo", "confidence")])
+def test_an_unknown_parameter_that_is_meant_for_us_stops_the_start(robot, tmp_path, heading, name):
+    (tmp_path / "more.yaml").write_text(f"{heading}:\n  ros__parameters:\n    {name}: x\n")
+    robot.start("--params-file", tmp_path / "more.yaml")
+    assert robot.process.wait(60) == 2 and f"unknown parameter '{name}'" in robot.log

@@ -216,3 +216,15 @@ def test_two_cameras_one_of_them_only_compressed_and_one_dead(robot):
     assert "has a publisher" not in status.message
     robot.camera("dead/image")
     robot.status("camera dead", lambda status, _: "though it has a publisher" in status.message)
+
+
+def test_the_class_masks_label_info_names_its_pixels(robot):
+    robot.start()
+    camera, masks, scene = robot.camera(), robot.listen("yolo/class_mask", Image), moving_scene(0)
+    (mask,) = robot.ask(camera, image_message(scene.picture), masks)
+    infos = robot.listen("yolo/class_mask/label_info", LabelInfo, latched=True)
+    names = {each.class_id: each.class_name for each in robot.until(lambda: infos)[0].class_map}
+    values = [
+        int(np.median(pixels_of(mask)[where])) for where in (*scene.masks, ~scene.masks.any(0))
+    ]
+    assert [names[value] for value in values] == ["ball", "crate", "cone", "background"]

@@ -12,8 +12,7 @@ from yolo_trt_ros.core.header import Header
 
 OVERLAY = "overlay"
 # Faults that leave the frame's detections standing.
-TRUNCATED, WITHOUT_3D, IMPLAUSIBLE = "at max_detections", "without 3D", "implausible"
-DOUBTFUL_3D = "with doubtful 3D"
+TRUNCATED, WITHOUT_3D = "at max_detections", "without 3D"
 
 
 class Outputs(Protocol):

@@ -25,7 +25,7 @@ from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, WRITERS
-from yolo_trt_ros.perception.outputs import IMPLAUSIBLE, OVERLAY, TRUNCATED, Outputs
+from yolo_trt_ros.perception.outputs import OVERLAY, TRUNCATED, Outputs
 from yolo_trt_ros.perception.overlay import draw_overlay
 from yolo_trt_ros.perception.parameters.values import framing_for, measurement_topic
 from yolo_trt_ros.perception.processed import Processed
@@ -70,7 +70,7 @@ class Pipeline:
         self._by_index = values["class_id_format"] == "index"
         self._tracker = Tracker(timeout=values["track_timeout"]) if values["tracking"] else None
         self._motion = CameraMotion() if self._tracker and values["camera_motion"] else None
-        self._watch = Watch()
+        self._watch, self._is_on_demand = Watch(), values["on_demand"]
         self._last_source: tuple[int, int, int] | None = None
         self.locator = (
             Locator(values, outputs, transforms, backlog) if measurement_topic(values) else None
@@ -99,10 +99,11 @@ class Pipeline:
 
     def publish(self, inference: Inference) -> Published:
         """Raises the FrameError of a frame that has no result."""
-        if isinstance(inference.outcome, FrameError):
-            raise inference.outcome
         context: FrameContext = inference.context
-        processed, outputs = self._process(inference.outcome, context), self._outputs
+        outcome = self._watch.judged(inference.outcome, context.selection.iou_threshold)
+        if isinstance(outcome, FrameError):
+            raise outcome
+        processed, outputs = self._process(outcome, context), self._outputs
         detections, *others = context.model.layout.task.topics
         self._write(detections, processed)
         published = Published(len(processed.result), time.monotonic())
@@ -110,23 +111,18 @@ class Pipeline:
             self._write(topic, processed)
         if self.locator and self._wants_3d(context.model):
             self.locator.add_result(processed)
+        elif self.locator:
+            self.locator.pass_over(context.header)
         if context.frame:
             draw = partial(draw_overlay, context.frame, processed.result, processed.track_ids)
             outputs.show(context.header, draw)
         if processed.result.truncated:
             outputs.report(TRUNCATED, FrameError(truncation_warning(processed.result), "truncated"))
-        if symptom := self._watch.lasting_symptom(
-            processed.result, context.selection.iou_threshold
-        ):
-            problem = (
-                f"the model's output is implausible frame after frame: {symptom}; `yolo_trt "
-                "describe MODEL PICTURES -o FILE.yaml` finds how to read and feed it"
-            )
-            outputs.report(IMPLAUSIBLE, FrameError(problem, IMPLAUSIBLE))
         return published
 
     def _wants_3d(self, model: Model) -> bool:
-        return any(map(self._outputs.wanted, self._topics_3d(model)))
+        """A trigger's answer tells of the 3D, so there it is made for nobody too."""
+        return any(self._is_on_demand or self._outputs.wanted(t) for t in self._topics_3d(model))
 
     def _write(self, topic: str, processed: Processed) -> None:
         if message := WRITERS[topic](processed):

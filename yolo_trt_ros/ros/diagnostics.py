@@ -13,11 +13,16 @@ from rclpy.node import Node
 
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
-from yolo_trt_ros.perception.outputs import DOUBTFUL_3D, IMPLAUSIBLE, TRUNCATED, WITHOUT_3D
+from yolo_trt_ros.perception.outputs import TRUNCATED, WITHOUT_3D
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.statistics import LOST
-from yolo_trt_ros.ros.transport.fast_dds import DEFAULT_SEGMENT_BYTES, large_image_advice
+from yolo_trt_ros.ros.transport.fast_dds import (
+    DEFAULT_SEGMENT_BYTES,
+    advice_on_loss,
+    large_image_advice,
+)
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
+from yolo_trt_ros.runners.implausible import IMPLAUSIBLE
 
 log = logging.getLogger(__name__)
 SILENT_SECONDS = 3.0
@@ -33,7 +38,6 @@ _COUNTS = (
     AWAITING_KEY_FRAME,
     TRUNCATED,
     WITHOUT_3D,
-    DOUBTFUL_3D,
     IMPLAUSIBLE,
 )
 
@@ -99,11 +103,16 @@ class Diagnostics:
                 AWAITING_KEY_FRAME,
                 IMPLAUSIBLE,
                 WITHOUT_3D,
-                DOUBTFUL_3D,
                 TRUNCATED,
             )
             if recent[event] and event in faults
         ]
+        if (
+            camera.locator
+            and not recent[WITHOUT_3D]
+            and (lack := camera.locator.lack(SILENT_SECONDS))
+        ):
+            warnings.append(lack)
         warnings += self._transport(camera, recent[LOST]) + self._silence(camera)
         level, message = (WARN, "; ".join(warnings)) if warnings else (OK, "ok")
         # It stays an error, because that run's results are incomplete for good.
@@ -116,8 +125,7 @@ class Diagnostics:
         if self._advice and matters and not self._has_advised:
             self._has_advised = True
             log.warning("%s", self._advice)
-        fix = self._advice or "publish reliably, or send less"
-        return [f"{lost} images were {LOST}: {fix}"] if lost else []
+        return [f"{lost} images were {LOST}: {advice_on_loss()}"] if lost else []
 
     def _silence(self, camera: Camera) -> list[str]:
         seconds = time.monotonic() - camera.statistics.last_arrival
@@ -140,8 +148,8 @@ class Diagnostics:
             f"no image on {camera.topic} for {seconds:.0f} s{cause}; image topics that exist: "
             f"{', '.join(sorted(others)) or 'none'}"
         )
-        if self._advice and camera.topic in others:
-            message += f". Its images may also be lost: {self._advice}"
+        if camera.topic in others:
+            message += f". Its images may also be lost: {advice_on_loss()}"
         if camera.name not in self._silent:
             self._silent.add(camera.name)
             log.warning("%s", message)

@@ -102,10 +102,10 @@ class ModelHost:
     def _announce(self, values: Mapping[str, Any]) -> None:
         assert self.loaded
         sec, nanosec = self._node.get_clock().now().seconds_nanoseconds()
-        message = label_info(
-            Header(sec, nanosec, b""), self.loaded.model.names, values["score_threshold"]
-        )
-        self._label_info.publish(message)
+        facts = Header(sec, nanosec, b""), self.loaded.model.names, values["score_threshold"]
+        self._label_info.publish(label_info(*facts))
+        for camera in self._cameras:
+            camera.publishers.announce(*facts)
 
     def facts(self) -> dict[str, str]:
         if self.loaded is None:

@@ -16,7 +16,7 @@ from std_srvs.srv import SetBool
 
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.perception.parameters.table import RELOADING
-from yolo_trt_ros.perception.parameters.values import of_camera
+from yolo_trt_ros.perception.parameters.values import measurement_topic, of_camera
 from yolo_trt_ros.perception.spatial.rig import needs_transforms
 from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera import Camera
@@ -54,9 +54,13 @@ class DetectorNode(LifecycleNode):
         own = {name: of_camera(values, name) for name in values["cameras"] or [""]}
         self._cameras = [Camera(self, name, own[name], self._overlays, transforms) for name in own]
         self._inputs: list[Camera | TransformListener] = [*self._cameras]
-        if any(map(needs_transforms, own.values())):
+        if any(map(measurement_topic, own.values())):
             on_change = [camera.thread.notice_transforms for camera in self._cameras]
-            self._inputs.insert(0, TransformListener(self, transforms, on_change))
+            try:
+                self._inputs.insert(0, TransformListener(self, transforms, on_change))
+            except InputError:
+                if any(map(needs_transforms, own.values())):
+                    raise
         self.host = ModelHost(self, self._cameras)
         self._diagnostics = Diagnostics(self)
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -127,8 +131,6 @@ class DetectorNode(LifecycleNode):
         state = self._state if self._enabled else "disabled"
         if loading or self._last_error:
             level, message = (WARN, loading) if loading else (ERROR, self._last_error)
-        elif self._settings.unknown:
-            level, message = WARN, "; ".join(self._settings.unknown)
         else:
             level, message = OK, state
         cameras = self._cameras if self._state == "active" else []

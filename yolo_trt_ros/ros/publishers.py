@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
-from vision_msgs.msg import Detection2DArray, Detection3DArray
+from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.perception.messages import images
-from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
+from yolo_trt_ros.perception.messages.topics import MASK_LABELS, MESSAGE_TYPES, mask_label_info
 from yolo_trt_ros.perception.outputs import OVERLAY
 from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.statistics import Statistics
@@ -43,13 +43,20 @@ class Publishers:
 
     def advertise(self, topics: Collection[str]) -> None:
         """These data topics, and no others."""
+        topics = [*topics, *[MASK_LABELS] * ("class_mask" in topics)]
         for topic in set(self._data).difference(topics):
             self._node.destroy_publisher(self._data.pop(topic))
-        for topic in topics:
-            if topic not in self._data:
+        for topic in (topic for topic in topics if topic not in self._data):
+            name = f"{self._prefix}/{topic}"
+            if topic == MASK_LABELS:
+                self._data[topic] = reliable_publisher(self._node, LabelInfo, name, 1, latched=True)
+            else:
                 kind = _CLASSES[MESSAGE_TYPES[topic].rpartition("/")[2]]
-                name = f"{self._prefix}/{topic}"
                 self._data[topic] = reliable_publisher(self._node, kind, name, self._depth)
+
+    def announce(self, header: Header, names: Sequence[str], threshold: float) -> None:
+        if MASK_LABELS in self._data:
+            self.publish(MASK_LABELS, mask_label_info(header, names, threshold))
 
     def wanted(self, topic: str) -> bool:
         if topic == OVERLAY:

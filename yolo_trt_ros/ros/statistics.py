@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sized
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
+from yolo_trt_ros.runners.implausible import IMPLAUSIBLE
 
 log = logging.getLogger(__name__)
 LATENCY_SAMPLES = 100
@@ -55,7 +56,11 @@ class Statistics:
 
     def bad_frame(self, error: Exception) -> None:
         kind = error.kind if isinstance(error, FrameError) else type(error).__name__
-        self.fault(kind if kind == AWAITING_KEY_FRAME else "bad", kind, f"skipped a frame: {error}")
+        self.fault(
+            kind if kind in (AWAITING_KEY_FRAME, IMPLAUSIBLE) else "bad",
+            kind,
+            f"skipped a frame: {error}",
+        )
 
     def snapshot(self) -> tuple[Counter[str], dict[str, list[float]], dict[str, str]]:
         """The counts, recent times of each stage, and the last message for each fault."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
+from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.perception.messages import boxes_3d, clouds, detections, images
 from yolo_trt_ros.perception.processed import Located, Processed
@@ -26,6 +27,7 @@ MESSAGE_TYPES = {
     "keypoints_3d": "sensor_msgs/msg/PointCloud2",
 }
 MASK_TOPICS = ("instance_mask", "class_mask")
+MASK_LABELS = "class_mask/label_info"
 
 
 def class_mask(result: Result, labels: np.ndarray, class_count: int) -> np.ndarray:
@@ -39,6 +41,10 @@ def class_mask(result: Result, labels: np.ndarray, class_count: int) -> np.ndarr
     for top in range(0, len(labels), rows):
         cv2.LUT(labels[top : top + rows].astype(np.uint8), table, mask[top : top + rows])
     return mask
+
+
+def mask_label_info(header: Header, names: Sequence[str], threshold: float) -> bytes:
+    return detections.label_info(header, ["background", *names], threshold)
 
 
 def _detections(frame: Processed) -> bytes:
