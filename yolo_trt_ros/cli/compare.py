@@ -16,9 +16,9 @@ from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.offline.comparison.compare import (
     CLASS_COLUMNS,
     BagComparison,
-    OtherLimits,
     Verdict,
 )
+from yolo_trt_ros.offline.comparison.differences import Limits
 from yolo_trt_ros.offline.comparison.html_page import html_page
 from yolo_trt_ros.offline.comparison.junit import junit_xml
 from yolo_trt_ros.system.files import write_atomically
@@ -37,8 +37,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="fainter detections may come and go (default: 0.27)",
     )
     flag("--html", type=common.user_path, metavar="FILE", help="write a page with the worst frames")
-    flag("--keypoint-tolerance", type=float, default=3.0, metavar="PIXELS", help="default: 3")
-    flag("--3d-tolerance", type=float, default=0.05, dest="metres", help="also m/s (default: 0.05)")
+    flag(
+        "--keypoint-tolerance", type=common.amount, default=3.0, metavar="PIXELS", help="default: 3"
+    )
+    flag(
+        "--3d-tolerance",
+        type=common.amount,
+        default=0.05,
+        dest="metres",
+        help="also m/s (default: 0.05)",
+    )
     add_tolerance_flags(parser)
 
 
@@ -70,9 +78,13 @@ def run(arguments: argparse.Namespace) -> int:
     paths = (arguments.reference, arguments.candidate)
     every_bag = [bag for path in paths for bag in bags_by_name([path]).values()]
     refuse_overwriting(argparse.Namespace(bag=every_bag), arguments.junit, arguments.html)
-    limits = tolerances_of(arguments, arguments.min_score)
-    others = OtherLimits(arguments.min_mask_iou, arguments.keypoint_tolerance, arguments.metres)
-    comparison = BagComparison(limits, others)
+    limits = Limits(
+        **vars(tolerances_of(arguments, arguments.min_score)),
+        mask_iou=arguments.min_mask_iou,
+        keypoint_pixels=arguments.keypoint_tolerance,
+        metres=arguments.metres,
+    )
+    comparison = BagComparison(limits)
     if all(map(holds_bags, paths)):
         verdicts, pairs = _of_folders(comparison, paths)
     elif any(map(holds_bags, paths)):
@@ -88,5 +100,7 @@ def run(arguments: argparse.Namespace) -> int:
         write_atomically(arguments.junit, junit_xml(verdicts))
     if arguments.html:
         write_atomically(arguments.html, html_page(verdicts, comparison.by_class(), pairs, limits))
+    if comparison.not_compared:
+        print("not compared, since the reference lacks them:", *sorted(comparison.not_compared))
     print(f"{len(failures)} of {len(verdicts)} messages differ")
     return 1 if failures else 0

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-import logging
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import NamedTuple, Tuple
+from typing import Any, NamedTuple, Tuple
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.reader import Bag
-from yolo_trt_ros.io.image_message import read_header
-from yolo_trt_ros.offline.comparison import differences
-from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
-from yolo_trt_ros.runners.matching import Tolerances, compare
+from yolo_trt_ros.io.bags.writer import LABEL_INFO
+from yolo_trt_ros.io.cdr_reader import CdrReader
+from yolo_trt_ros.io.image_message import IMAGE
+from yolo_trt_ros.offline.comparison import differences, differences_3d
+from yolo_trt_ros.offline.comparison.differences import (
+    Limits,
+    Partners,
+    TrackNumbers,
+    parsed,
+    seen_in,
+)
+from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, MESSAGE_TYPES
+from yolo_trt_ros.runners.matching import compare
 
-log = logging.getLogger(__name__)
 DETECTIONS = MESSAGE_TYPES["detections"]
 CLASS_COLUMNS = ("class", "reference", "candidate", "missing", "extra")
-_BESIDE_DETECTIONS = ("class_mask", "keypoints", "detections_3d", "keypoints_3d", "tracks")
 FrameKey = Tuple[int, int]  # the stamp, and how often it came before
 
 
@@ -35,18 +42,27 @@ class Verdict(NamedTuple):
         return ": ".join(filter(None, (self.bag, place, self.problem)))
 
 
-class OtherLimits(NamedTuple):
-    mask_iou: float
-    keypoint_pixels: float
-    metres: float  # and metres a second
-
-
 def _keyed(bag: Bag, topic: str) -> Iterator[tuple[FrameKey, bytes]]:
     seen: Counter[int] = Counter()
     for message in bag.messages([topic]):
-        stamp = read_header(message.data).nanoseconds
+        reader = CdrReader(message.data)
+        # A MarkerArray has its markers' stamp. Label info is paired in its order.
+        has_header = bag.types[topic] != MESSAGE_TYPES["markers"] or reader.words("I")[0]
+        stamp = reader.header().nanoseconds if has_header and bag.types[topic] != LABEL_INFO else 0
         yield (stamp, seen[stamp]), bytes(message.data)
         seen[stamp] += 1
+
+
+def _result_topics(bag: Bag) -> list[str]:
+    """Each camera's detections come first. The input, where it was copied, is no result."""
+    topics = [
+        topic if name == "detections" else f"{posixpath.dirname(topic)}/{name}"
+        for topic in sorted(bag.types)
+        for name in MESSAGE_TYPES
+        if bag.types[topic] == DETECTIONS
+    ]
+    topics += sorted(topic for topic, kind in bag.types.items() if kind == LABEL_INFO)
+    return [topic for topic in topics if bag.counts[topic]]
 
 
 def _paired(
@@ -68,13 +84,11 @@ def _paired(
 class BagComparison:
     """Of any number of pairs of bags, which all add to `by_class`."""
 
-    def __init__(self, limits: Tolerances, others: OtherLimits) -> None:
-        self._limits, self._others = limits, others
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
-        # For one camera: which rows are the same detection, in the frames where that is not plain.
-        self._rows: dict[FrameKey, dict[int, int]] = {}
-        self._tracks = differences.TrackNumbers()
-        self._has_ids = [False, False]
+        self._partners: dict[FrameKey, Partners] = {}  # of the camera in hand
+        self.not_compared: set[str] = set()  # the topics that only the candidate has
 
     def by_class(self) -> list[tuple[object, ...]]:
         rows = sorted(self._counts.items(), key=lambda c: (-c[1]["missing"] - c[1]["extra"], c[0]))
@@ -82,61 +96,83 @@ class BagComparison:
 
     def verdicts(self, reference: Bag, candidate: Bag, name: str = "") -> Iterator[Verdict]:
         bags = (reference, candidate)
-        topics = [{t for t, kind in bag.types.items() if kind == DETECTIONS} for bag in bags]
+        ours, theirs = topics = [_result_topics(bag) for bag in bags]
         for bag, found in zip_equal(bags, topics):
-            if not any(bag.counts[topic] for topic in found):
+            if DETECTIONS not in map(bag.types.get, found):
                 raise InputError(
                     f"{bag.path} holds no detections; give a bag that `yolo_trt replay` wrote"
                 )
-        for topic in sorted(topics[0] | topics[1]):
-            self._rows, self._tracks, self._has_ids = {}, differences.TrackNumbers(), [False] * 2
-            yield from self._of_topic(bags, name, topic, "detections")
-            if self._has_ids[0] != self._has_ids[1]:
-                log.warning("the ids of %s are not compared, since only one bag has any", topic)
-            for kind in _BESIDE_DETECTIONS:
-                other = f"{topic.rpartition('/')[0]}/{kind}"
-                if reference.counts[other] and candidate.counts[other]:
-                    yield from self._of_topic(bags, name, other, kind)
-                elif reference.counts[other]:
-                    yield Verdict(other, "every frame", "the candidate lacks this topic", name)
-                elif candidate.counts[other]:
-                    log.warning("%s is not compared, since the reference lacks it", other)
+        for topic in ours:
+            if candidate.types.get(topic) == reference.types[topic] and topic in theirs:
+                yield from self._of_topic(bags, name, topic)
+            else:
+                yield Verdict(topic, "every frame", "the candidate lacks this topic", name)
+        for topic in (topic for topic in theirs if topic not in ours):
+            if candidate.types[topic] == DETECTIONS:
+                yield Verdict(topic, "every frame", "the camera is only in the candidate", name)
+            else:
+                self.not_compared.add(topic)
+        yield from (Verdict("", "every frame", bag.damage, name) for bag in bags if bag.damage)
 
-    def _of_topic(
-        self, bags: tuple[Bag, Bag], name: str, topic: str, kind: str
-    ) -> Iterator[Verdict]:
+    def _of_topic(self, bags: tuple[Bag, Bag], name: str, topic: str) -> Iterator[Verdict]:
+        type_name, tracks = bags[0].types[topic], TrackNumbers()
+        if type_name == DETECTIONS:
+            self._partners = {}
         for key, expected, found in _paired(bags, topic):
             if expected is None or found is None:
                 problem = f"the frame is only in the {'reference' if expected else 'candidate'}"
+            elif expected == found and self._needs_no_look(type_name, key):
+                problem = ""
             else:
-                problem = "; ".join(self._problems(kind, key, expected, found))
+                messages = parsed(type_name, expected), parsed(type_name, found)
+                problems = self._problems(posixpath.basename(topic), key, messages, tracks)
+                problem = "; ".join(dict.fromkeys(problems))
             stamp, repeat = key
             frame = "{}.{:09}".format(*divmod(stamp, 10**9)) + f" (repeat {repeat})" * bool(repeat)
-            yield Verdict(topic, frame, problem, name, stamp)
+            if type_name == LABEL_INFO:
+                yield Verdict(topic, f"message {repeat + 1}", problem, name)
+            else:
+                yield Verdict(topic, frame, problem, name, stamp)
 
-    def _problems(self, kind: str, key: FrameKey, expected: bytes, found: bytes) -> Iterable[str]:
-        others = self._others
-        if kind == "detections":
-            return self._in_detections(key, expected, found)
-        if expected == found:
-            return ()
-        if kind == "class_mask":
-            return differences.in_masks(expected, found, others.mask_iou)
+    def _needs_no_look(self, type_name: str, key: FrameKey) -> bool:
+        """Equal bytes may still refer to other detections, or hold ids that must be followed."""
+        if type_name == DETECTIONS:
+            return False
+        partners = self._partners.get(key)
+        has_no_ids = type_name in (IMAGE, MESSAGE_TYPES["markers"])
+        return not partners or (
+            partners.are_equal and (has_no_ids or not any(partners.sides[0].track_ids))
+        )
+
+    def _problems(
+        self, kind: str, key: FrameKey, messages: tuple[Any, Any], tracks: TrackNumbers
+    ) -> Iterable[str]:
+        limits, partners = self._limits, self._partners.get(key)
+        if messages[0].__msgtype__ == DETECTIONS:
+            return self._in_detections(key, messages, tracks)
+        if messages[0].__msgtype__ == LABEL_INFO:
+            return differences.in_label_info(*messages, limits)
+        if partners is None:
+            return differences.in_fields(*messages)
+        if kind in MASK_TOPICS:
+            return differences.in_masks(*messages, partners, limits, kind == "instance_mask")
         if kind == "detections_3d":
-            return differences.in_boxes_3d(expected, found, self._limits.min_score, others.metres)
-        limit = (others.keypoint_pixels, "px") if kind == "keypoints" else (others.metres, "m")
-        return differences.in_clouds(expected, found, self._rows.get(key), *limit)
+            return differences_3d.in_boxes_3d(*messages, partners, limits, tracks)
+        if kind == "markers":
+            return differences_3d.in_markers(*messages, partners, limits)
+        return differences_3d.in_clouds(*messages, partners, limits, tracks, kind)
 
-    def _in_detections(self, key: FrameKey, expected: bytes, found: bytes) -> list[str]:
-        reference, candidate = sides = differences.seen_in(expected), differences.seen_in(found)
-        self._has_ids = [had or any(side.track_ids) for had, side in zip(self._has_ids, sides)]
+    def _in_detections(
+        self, key: FrameKey, arrays: tuple[Any, Any], tracks: TrackNumbers
+    ) -> Iterable[str]:
+        reference, candidate = sides = seen_in(arrays[0]), seen_in(arrays[1])
         outcome = compare(reference.detections, candidate.detections, self._limits)
-        if expected != found:
-            self._rows[key] = {pair.reference: pair.candidate for pair in outcome.pairs}
+        self._partners[key] = Partners(
+            sides, {pair.reference: pair.candidate for pair in outcome.pairs}
+        )
         ours, theirs = reference.detections.classes, candidate.detections.classes
         columns = (ours, theirs, ours[outcome.missing], theirs[outcome.extra])
         for column, names in zip_equal(CLASS_COLUMNS[1:], columns):
             for name in names:
                 self._counts[name][column] += 1
-        breaks = self._tracks.breaks(reference, candidate, outcome)
-        return [*differences.in_detections(reference, candidate, outcome), *breaks]
+        return differences.in_detections(arrays, sides, outcome, self._limits, tracks)

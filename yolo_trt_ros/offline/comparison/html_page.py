@@ -18,8 +18,8 @@ from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE_TYPES, read_header
 from yolo_trt_ros.io.image_stream import ImageStream
 from yolo_trt_ros.io.pictures import shrunk
-from yolo_trt_ros.offline.comparison.compare import CLASS_COLUMNS, Verdict
-from yolo_trt_ros.offline.comparison.differences import Seen, seen_in
+from yolo_trt_ros.offline.comparison.compare import CLASS_COLUMNS, DETECTIONS, Verdict
+from yolo_trt_ros.offline.comparison.differences import Seen, parsed, seen_in
 from yolo_trt_ros.perception.messages.topics import MASK_TOPICS
 from yolo_trt_ros.runners.matching import Tolerances, compare
 
@@ -86,7 +86,9 @@ def _figure(title: str, seen: Seen | None, differing: Sequence[int], shown: _Sho
 
 
 def _sides(messages: Sequence[bytes | None], shown: _Shown | None, limits: Tolerances) -> str:
-    reference, candidate = sides = [seen_in(data) if data else None for data in messages]
+    reference, candidate = sides = [
+        seen_in(parsed(DETECTIONS, data)) if data else None for data in messages
+    ]
     missing: Sequence[int] = ()
     extra: Sequence[int] = ()
     if reference and candidate:
