@@ -11,14 +11,22 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.inference.settings import MAX_DETECTIONS_LIMIT, Settings
 from yolo_trt_ros.offline.evaluation import plots
 from yolo_trt_ros.offline.evaluation.annotations import Annotations
-from yolo_trt_ros.offline.evaluation.evaluate import Evaluation, annotated_pictures, evaluate
+from yolo_trt_ros.offline.evaluation.class_figures import confusion_matrix
+from yolo_trt_ros.offline.evaluation.evaluate import (
+    FEWEST_FOR_ADVICE,
+    Evaluation,
+    annotated_pictures,
+    evaluate,
+)
 from yolo_trt_ros.offline.evaluation.yolo_data import YoloData, label_file
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import write_atomically
 
 log = logging.getLogger(__name__)
+CONFUSED_CLASSES = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag(
         "annotations", nargs="?", type=common.user_path, help="for a folder: COCO JSON or data.yaml"
     )
-    flag("--split", choices=("train", "val", "test"), help="of a data.yaml (default: val)")
+    flag("--split", metavar="NAME", help="of a data.yaml (default: val, or its only one)")
     flag("--json", type=common.user_path, metavar="FILE", help="write the figures")
     flag("--plots", type=common.user_path, metavar="DIR", help="draw the curves and the confusion")
     common.add_detector_flags(parser, score=0.001, iou=0.7)
@@ -43,7 +51,7 @@ def _truth(arguments: argparse.Namespace) -> Annotations | YoloData:
     if folder and arguments.split:
         log.warning("--split has no effect: a folder of pictures is given")
     if file.suffix.lower() in (".yaml", ".yml"):
-        return YoloData(file, arguments.split or "val", folder)
+        return YoloData(file, arguments.split, folder)
     if not folder:
         raise InputError("give a data.yaml, or a folder of pictures and their COCO annotation file")
     return Annotations(file)
@@ -55,7 +63,7 @@ def _print_classes(found: Evaluation) -> None:
     rows = ([name, *(own.get(column) for column in columns)] for name, own in found.classes.items())
     print_table(["class", *heads], rows)
     pairs = [f"{name}={score}" for name, score in found.class_thresholds.items()]
-    print("For the parameter file, the thresholds with the best F1:")
+    print(f"The thresholds with the best F1, for classes with {FEWEST_FOR_ADVICE} objects or more:")
     print(f"class_thresholds: {json.dumps(pairs or '', ensure_ascii=False)}")
 
 
@@ -71,7 +79,11 @@ def run(arguments: argparse.Namespace) -> int:
         refuse_overwriting(read, arguments.json, *drawn)
     else:
         pictures = annotated_pictures(arguments.pictures, truth)
-    with common.load_model(arguments.model, arguments) as loaded:
+    most = max(len(picture.objects) for picture in pictures.values())
+    room = arguments.max_detections or min(
+        max(2 * most, Settings.max_detections), MAX_DETECTIONS_LIMIT
+    )
+    with common.load_model(arguments.model, arguments, max_detections=room) as loaded:
         common.check_measured_precision(loaded, arguments.given_precision)
         found = evaluate(loaded, pictures, truth)
     figures: dict[str, Any] = {"pictures": len(pictures)}
@@ -80,9 +92,14 @@ def run(arguments: argparse.Namespace) -> int:
     for name, (overall, at_half) in found.precisions.items():
         figures.update({f"{name}_map": overall, f"{name}_map50": at_half})
         print(f"{name} mAP {overall:.4f}   {name} mAP50 {at_half:.4f}")
+    for note in found.notes:
+        print(f"note: {note}")
     _print_classes(found)
-    figures.update(classes=found.classes, class_thresholds=found.class_thresholds)
-    figures["confusion"] = {"classes": ["", *found.categories], "counts": found.confusion.tolist()}
+    figures.update(
+        notes=found.notes, classes=found.classes, class_thresholds=found.class_thresholds
+    )
+    shown, counts = confusion_matrix(found.confusion, found.categories, CONFUSED_CLASSES)
+    figures["confusion"] = {"classes": shown, "counts": counts.tolist()}
     if arguments.json:
         write_atomically(arguments.json, json.dumps(figures, indent=1).encode())
     for name, content in plots.plots_of(found).items() if drawn else ():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -13,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.offline.harvest.data_set import NOTICE
 from yolo_trt_ros.system.files import read_small
 
-log = logging.getLogger(__name__)
 MAX_ANNOTATION_BYTES = 2 << 30
 
 
@@ -49,6 +48,7 @@ class Annotations:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.notes: list[str] = []
         content = read_small(path, MAX_ANNOTATION_BYTES)
         try:
             data = json.loads(content)
@@ -62,8 +62,23 @@ class Annotations:
             ) from error
         pictures, names = self._pictures(images), self._category_names(categories)
         self.pictures = list(pictures.values())
-        self.categories = list(dict.fromkeys(names.values()))  # in the order of their ids
         self._attach(objects, pictures, names)
+        # Roboflow lists the parent of its categories among them.
+        parents = {str(each.get("supercategory")) for each in categories} - {"none"}
+        used = {str(each["category_id"]) for each in objects}
+        own = {str(e["id"]): e.get("supercategory") for e in categories}
+        self.categories = list(  # in the order of their ids
+            dict.fromkeys(
+                name
+                for key, name in names.items()
+                if key in used or name not in parents or own[key] == name
+            )
+        )
+        if NOTICE in str(data.get("info")) and (count := sum("score" in each for each in objects)):
+            self.notes.append(
+                f"{count} of {len(objects)} annotations are still model-labelled, so these figures "
+                "show agreement with that model, not accuracy"
+            )
 
     @contextmanager
     def _reading(self, section: str, index: int) -> Iterator[None]:
@@ -119,9 +134,7 @@ class Annotations:
                     }
                 )
         for key, count in strays.items():
-            log.warning(
-                "%s: %d annotations are left out: no entry has their %s", self.path, count, key
-            )
+            self.notes.append(f"{count} annotations are left out: no entry has their {key}")
         boxes = [each["bbox"] for picture in self.pictures for each in picture.objects]
         if not boxes:
             raise InputError(f"{self.path} annotates no object in its pictures, so there is no mAP")

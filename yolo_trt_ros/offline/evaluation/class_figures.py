@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from yolo_trt_ros.offline.evaluation.matches import Entry, Ious, Matches
 from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 
 CONFUSION_SCORE, CONFUSION_IOU = 0.25, 0.5
+THRESHOLDS = np.arange(1, 100) / 100
 
 
 class Curve(NamedTuple):
@@ -20,75 +22,67 @@ class Curve(NamedTuple):
     precision: np.ndarray
     recall: np.ndarray
 
+    @classmethod
+    def of(cls, matches: Matches) -> Curve:
+        counts = matches.counts[0]
+        scores, hits = matches.scores[counts], matches.is_hit[0][counts].cumsum()
+        ends = np.flatnonzero(np.diff(scores, append=-1))  # no threshold parts equal scores
+        return cls(scores[ends], hits[ends] / (ends + 1), hits[ends] / matches.objects)
+
     @property
     def f1(self) -> np.ndarray:
         both = np.maximum(self.precision + self.recall, 1e-12)
         return np.asarray(2 * self.precision * self.recall / both)
 
     def at_best_f1(self) -> dict[str, float | None]:
-        if not self.f1.any():
+        """Of equally good thresholds, the middle one."""
+        last = np.searchsorted(-self.scores, -THRESHOLDS) - 1  # that scores above it
+        f1 = np.append(self.f1, 0)[last]
+        if not f1.any():
             return {"precision": 0.0, "recall": 0.0, "f1": 0.0, "threshold": None}
-        best = int(self.f1.argmax())
-        # Halfway to the next score, since a detection must score above its threshold.
-        threshold = np.append(self.scores, self.scores[-1] / 2)[best : best + 2].mean()
-        values = (self.precision[best], self.recall[best], self.f1[best], round(threshold, 6))
+        equals = np.flatnonzero(last == last[f1.argmax()])
+        best = equals[len(equals) // 2]
+        values = (self.precision[last[best]], self.recall[last[best]], f1[best], THRESHOLDS[best])
         return dict(zip(("precision", "recall", "f1", "threshold"), map(float, values)))
 
 
-def curves_of(evaluation: Any) -> dict[int, tuple[int, Curve]]:
-    """From pycocotools' matches: by category, the number of objects and the curve."""
-    by_category = defaultdict(list)
-    for image in filter(None, evaluation.evalImgs):
-        if image["aRng"] == evaluation.params.areaRng[0]:
-            by_category[int(image["category_id"])].append(image)
-    curves = {}
-    for category, images in by_category.items():
-        objects = sum(int((image["gtIgnore"] == 0).sum()) for image in images)
-        counts = ~np.concatenate([image["dtIgnore"][0] for image in images]).astype(bool)
-        scores = np.concatenate([image["dtScores"] for image in images])[counts]
-        order = np.argsort(-scores, kind="stable")
-        is_hit = np.concatenate([image["dtMatches"][0] > 0 for image in images])[counts]
-        hits = is_hit[order].cumsum()
-        # No threshold parts equal scores.
-        ends = np.flatnonzero(np.diff(scores[order], append=-1))
-        if objects:
-            curve = Curve(scores[order][ends], hits[ends] / (ends + 1), hits[ends] / objects)
-            curves[category] = objects, curve
-    return curves
-
-
-def average_precisions(evaluation: Any) -> dict[int, tuple[float, float]]:
-    """By category: over IoU 0.5 to 0.95, and at 0.5."""
-    table = evaluation.eval["precision"][..., 0, -1]
-    return {
-        int(category): (float(table[..., k].mean()), float(table[0, :, k].mean()))
-        for k, category in enumerate(evaluation.params.catIds)
-        if table[0, 0, k] >= 0
-    }
+def _upright_ious(found: Sequence[Entry], truth: Sequence[Entry]) -> np.ndarray:
+    boxes = [np.reshape([each["bbox"] for each in side], (-1, 4)) for side in (found, truth)]
+    return pairwise_iou(*(np.hstack([b[:, :2], b[:, :2] + b[:, 2:]]) for b in boxes))
 
 
 def confusion_of(
-    objects: Sequence[Mapping[str, Any]], entries: Sequence[Mapping[str, Any]], categories: int
-) -> np.ndarray:
-    """Rows are the truth and columns what was found, by category id; 0 is the background."""
+    objects: Sequence[Entry], entries: Sequence[Entry], ious: Ious | None
+) -> Counter[tuple[int, int]]:
+    """By the category ids of the truth and of what was found; 0 is the background."""
     images: dict[int, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
-    for each in objects:
+    for each in (each for each in objects if not each["iscrowd"]):
         images[each["image_id"]][0].append(each)
     for entry in sorted(entries, key=lambda entry: -entry["score"]):
         if entry["score"] > CONFUSION_SCORE:
             images[entry["image_id"]][1].append(entry)
-    counts = np.zeros((categories + 1,) * 2, int)
+    counts: Counter[tuple[int, int]] = Counter()
     for truth, found in images.values():
-        truth = [each for each in truth if not each["iscrowd"]]
-        boxes = [np.reshape([each["bbox"] for each in side], (-1, 4)) for side in (found, truth)]
-        ious = pairwise_iou(*(np.hstack([b[:, :2], b[:, :2] + b[:, 2:]]) for b in boxes))
         is_free = np.ones(len(truth), bool)
-        for entry, row in zip(found, ious):
+        for entry, row in zip(found, (ious or _upright_ious)(found, truth)):
             actual = 0
             if (row * is_free).max(initial=0) >= CONFUSION_IOU:
                 best = int((row * is_free).argmax())
                 is_free[best], actual = False, truth[best]["category_id"]
             counts[actual, entry["category_id"]] += 1
-        for index in np.flatnonzero(is_free):
-            counts[truth[index]["category_id"], 0] += 1
+        counts.update((truth[index]["category_id"], 0) for index in np.flatnonzero(is_free))
     return counts
+
+
+def confusion_matrix(
+    counts: Counter[tuple[int, int]], categories: Sequence[str], most: int
+) -> tuple[list[str], np.ndarray]:
+    """The names, with "" for the background first, and a row for each. Of too many categories,
+    only the commonest are shown."""
+    uses: Counter[int] = Counter()
+    for pair, count in counts.items():
+        uses.update(dict.fromkeys(filter(None, pair), count))
+    shown = sorted(k for k, _ in uses.most_common(most))
+    shown = [0, *(range(1, len(categories) + 1) if len(categories) <= most else shown)]
+    matrix = np.array([[counts[row, column] for column in shown] for row in shown])
+    return [categories[k - 1] if k else "" for k in shown], matrix

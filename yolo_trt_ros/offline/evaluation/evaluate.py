@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,42 +13,43 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.io.pictures import Picture, list_pictures
-from yolo_trt_ros.offline.coco import coco_evaluation, result_entries
+from yolo_trt_ros.io.pictures import Picture, load_file, picture_files
+from yolo_trt_ros.offline.coco import result_entries
 from yolo_trt_ros.offline.evaluation.annotations import AnnotatedPicture, Annotations
 from yolo_trt_ros.offline.evaluation.class_figures import (
     Curve,
-    average_precisions,
     confusion_of,
-    curves_of,
 )
-from yolo_trt_ros.offline.evaluation.pairing import pair_classes, pair_paths
+from yolo_trt_ros.offline.evaluation.matches import match, probabilistic_ious, rotated_ious
+from yolo_trt_ros.offline.evaluation.pairing import check_positions, pair_classes, pair_paths
 from yolo_trt_ros.offline.evaluation.yolo_data import YoloData
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 
 log = logging.getLogger(__name__)
+# With fewer objects of a class, its best threshold is chance.
+FEWEST_FOR_ADVICE = 10
 
 
 class Evaluation(NamedTuple):
     detections: int
-    precisions: dict[str, tuple[float, float]]  # mAP and mAP50, of "box", "mask", "keypoint"
+    precisions: dict[str, tuple[float, ...]]  # mAP and mAP50, of "box", "mask" and so on
     classes: dict[str, dict[str, Any]]  # the figures of each annotated category
     curves: dict[str, Curve]
     class_thresholds: dict[str, float]  # by the model's own names
     categories: Sequence[str]
-    confusion: np.ndarray
+    confusion: Counter[tuple[int, int]]
+    notes: list[str]  # what the figures must be read with
 
 
 def annotated_pictures(folder: Path, truth: Annotations) -> dict[Picture, AnnotatedPicture]:
-    pictures = list(list_pictures([folder]))
-    root = folder.absolute() if folder.is_dir() else folder.absolute().parent
-    pairs = pair_paths(
-        [root / picture.name for picture in pictures],
-        [Path(each.file_name) for each in truth.pictures],
-    )
+    files = picture_files(folder.absolute())
+    pairs = pair_paths(files, [Path(each.file_name) for each in truth.pictures])
     if not pairs:
         raise InputError(f"no picture in {folder} is named in {truth.path}")
-    return {pictures[ours]: truth.pictures[theirs] for ours, theirs in sorted(pairs.items())}
+    return {
+        Picture(str(files[ours]), partial(load_file, files[ours])): truth.pictures[theirs]
+        for ours, theirs in sorted(pairs.items())
+    }
 
 
 def _has_masks_for(loaded: LoadedModel, objects: list[dict[str, Any]]) -> bool:
@@ -84,8 +87,19 @@ def _check_size(annotated: AnnotatedPicture, width: int, height: int, masks: boo
 def evaluate(
     loaded: LoadedModel, pictures: Mapping[Picture, AnnotatedPicture], truth: Annotations | YoloData
 ) -> Evaluation:
-    categories = pair_classes(loaded.model.names, truth.categories)
-    category_ids = {name: k for k, name in enumerate(truth.categories, 1) if name in categories}
+    model, notes = loaded.model, list(truth.notes)
+    categories, is_guessed = pair_classes(model.names, truth.categories, model.has_names)
+    known = set(categories)
+    category_ids = {name: k for k, name in enumerate(truth.categories, 1) if name in known}
+    lacking = Counter(
+        o["name"] for p in pictures.values() for o in p.objects if o["name"] not in known
+    )
+    if lacking:
+        named_ones = ", ".join(name for name, _ in lacking.most_common(10))
+        notes.append(
+            f"the mAP leaves out {sum(lacking.values())} annotated objects of {len(lacking)} "
+            f"classes that the model lacks: {named_ones}"
+        )
     objects = [
         {**each, "image_id": image_id, "category_id": category_ids[each["name"]]}
         for image_id, annotated in enumerate(pictures.values(), 1)
@@ -96,6 +110,11 @@ def evaluate(
         raise InputError("none of the model's classes is annotated in these pictures")
     if masks := _has_masks_for(loaded, objects):
         objects = list(map(truth.with_mask, objects))
+    is_oriented = model.layout.task.is_oriented
+    if is_turned := is_oriented and any(each["segmentation"] for each in objects):
+        objects = [truth.with_mask(each) if each["segmentation"] else each for each in objects]
+    elif is_oriented:
+        notes.append("the annotations have no corners, so the boxes' upright hulls are scored")
     named = {picture.name: (k, pictures[picture]) for k, picture in enumerate(pictures, 1)}
     images: list[dict[str, int]] = []
     entries: list[dict[str, Any]] = []
@@ -115,37 +134,38 @@ def evaluate(
     refuse_if_any(problems)
     listed = [{"id": category_id} for category_id in category_ids.values()]
     data = {"images": images, "annotations": objects, "categories": listed}
-    kinds = {"box": "bbox", "mask": masks and "segm"}
-    kinds["keypoint"] = _has_keypoints_for(loaded, objects) and "keypoints"
-    runs = {name: coco_evaluation(data, entries, str(kind)) for name, kind in kinds.items() if kind}
-    classes, curves = _by_class(runs, truth.categories)
-    best = {
-        name: classes.get(c or "", {}).get("threshold")
-        for name, c in zip(loaded.model.names, categories)
+    ious = rotated_ious if is_turned else None
+    confusion = confusion_of(objects, entries, ious)
+    if is_guessed:
+        check_positions(confusion, model.names, truth.categories)
+        notes.append("the classes' names differ, so they meet the data's by position")
+    runs = {"box": match(data, entries, "bbox", ious)}
+    if is_turned:
+        runs["probiou"] = match(data, entries, "bbox", probabilistic_ious)
+    if masks:
+        runs["mask"] = match(data, entries, "segm")
+    if _has_keypoints_for(loaded, objects):
+        runs["keypoint"] = match(data, entries, "keypoints")
+    precisions = {
+        kind: {category: each.average_precisions() for category, each in run.items()}
+        for kind, run in runs.items()
     }
-    return Evaluation(
-        len(entries),
-        {
-            name: (max(float(run.stats[0]), 0), max(float(run.stats[1]), 0))
-            for name, run in runs.items()
-        },
-        classes,
-        curves,
-        {name: threshold for name, threshold in best.items() if threshold is not None},
-        truth.categories,
-        confusion_of(objects, entries, len(truth.categories)),
-    )
-
-
-def _by_class(
-    runs: Mapping[str, Any], categories: Sequence[str]
-) -> tuple[dict[str, dict[str, Any]], dict[str, Curve]]:
-    precisions = {kind: average_precisions(run) for kind, run in runs.items()}
     classes, curves = {}, {}
-    for category, (count, curve) in sorted(curves_of(runs["box"]).items()):
-        figures: dict[str, Any] = {"objects": count}
+    for category, matches in runs["box"].items():
+        figures: dict[str, Any] = {"objects": matches.objects}
         for kind, found in precisions.items():
             figures[f"{kind}_ap"], figures[f"{kind}_ap50"] = found.get(category, (None, None))
-        name = categories[category - 1]
+        name, curve = truth.categories[category - 1], Curve.of(matches)
         classes[name], curves[name] = {**figures, **curve.at_best_f1()}, curve
-    return classes, curves
+    advised = {
+        name: own["threshold"]
+        for name, own in zip(model.names, (classes.get(each or "") for each in categories))
+        if own and own["objects"] >= FEWEST_FOR_ADVICE and own["threshold"]
+    }
+    means = {
+        kind: tuple(np.mean([*found.values()] or [(0, 0)], 0).tolist())
+        for kind, found in precisions.items()
+    }
+    return Evaluation(
+        len(entries), means, classes, curves, advised, truth.categories, confusion, notes
+    )

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from unicodedata import normalize
 
 from yolo_trt_ros.core.errors import InputError
-
-log = logging.getLogger(__name__)
+from yolo_trt_ros.runners.probe import UNNAMED_CLASSES
 
 
 def _by_ending(paths: Sequence[PurePath], depth: int) -> dict[tuple[str, ...], list[int]]:
@@ -45,24 +43,47 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", normalize("NFC", name).casefold())
 
 
-def pair_classes(names: Sequence[str], categories: Sequence[str]) -> list[str | None]:
-    """Each class's category: by name if the names agree, else by position."""
-    for spelled in (str, _plain):
+def _singular(name: str) -> str:
+    """Near enough, as both sides go through it: boxes and box, ponies and pony, cones and cone."""
+    return re.sub(r"(ie|e|y)$", "", re.sub(r"(?<=..)(e?s)+$", "", _plain(name)))
+
+
+def pair_classes(
+    names: Sequence[str], categories: Sequence[str], has_names: bool = True
+) -> tuple[list[str | None], bool]:
+    """Each class's category, by name or else by position; and whether that is a guess."""
+    for spelled in (str, _plain, _singular) if has_names else ():
         ours, known = list(map(spelled, names)), {spelled(each): each for each in categories}
-        if set(ours) <= known.keys() or known.keys() <= set(ours):
-            return [known.get(name) for name in ours]
-    if len(names) != len(categories):
+        are_apart = len(known) == len(set(categories))
+        if are_apart and (set(ours) <= known.keys() or known.keys() <= set(ours)):
+            return [known.get(name) for name in ours], False
+    # A model whose output does not show its class count has more stand-ins than classes.
+    has_spare = not has_names and len(categories) < len(names) == UNNAMED_CLASSES
+    if len(names) != len(categories) and not has_spare:
         raise InputError(
             f"the model's {len(names)} classes and the {len(categories)} categories of the "
             "annotations agree neither in names nor in number; name the classes with --labels"
         )
-    differing = [(a, b) for a, b in zip(names, categories) if _plain(a) != _plain(b)]
-    if moved := [name for name, _ in differing if _plain(name) in known]:
-        unknown = next(name for name in names if _plain(name) not in known)
+    places = {_singular(each): place for place, each in enumerate(categories) if has_names}
+    if moved := [n for k, n in enumerate(names) if places.get(_singular(n), k) != k]:
+        unknown = next((name for name in names if _singular(name) not in places), moved[0])
         raise InputError(
             f"the annotations have no category {unknown!r}, and {moved[0]!r} in another place than "
             "the model; give the model the annotations' names with --labels"
         )
-    level = logging.INFO if names[0] == "0" else logging.WARNING
-    log.log(level, "classes meet categories by position, such as %r and %r", *differing[0])
-    return list(categories)
+    return [*categories, *[None] * (len(names) - len(categories))], True
+
+
+def check_positions(
+    confusion: Mapping[tuple[int, int], int], names: Sequence[str], categories: Sequence[str]
+) -> None:
+    """Refuses classes that were paired by position, if the detections show another order."""
+    crossed = {pair: n for pair, n in confusion.items() if all(pair) and pair[0] != pair[1]}
+    for (truth, found), count in crossed.items():
+        right = confusion.get((truth, truth), 0) + confusion.get((found, found), 0)
+        if count > 4 * right + 2:
+            raise InputError(
+                f"by position, the model's class {names[found - 1]!r} is the data's "
+                f"{categories[found - 1]!r}, but what it finds is annotated "
+                f"{categories[truth - 1]!r}; give its classes the data's names with --labels"
+            )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.offline.evaluation.class_figures import CONFUSION_SCORE
+from yolo_trt_ros.offline.evaluation.class_figures import CONFUSION_SCORE, confusion_matrix
 from yolo_trt_ros.offline.evaluation.evaluate import Evaluation
 from yolo_trt_ros.system.extras import require
 
@@ -40,13 +40,12 @@ def _curves(found: Evaluation, x: str, y: str) -> Any:
 
 
 def _confusion(found: Evaluation) -> Any:
-    uses = (found.confusion.sum(0) + found.confusion.sum(1))[1:]
-    shown = [*(np.sort(np.argsort(-uses)[: min(CONFUSED_CLASSES, np.count_nonzero(uses))]) + 1), 0]
-    names = [_as_text(found.categories[k - 1]) if k else "background" for k in shown]
-    counts, side = found.confusion[np.ix_(shown, shown)], 4 + len(shown) / 4
+    shown, counts = confusion_matrix(found.confusion, found.categories, CONFUSED_CLASSES)
+    names, side = [*map(_as_text, shown[1:]), "background"], 4 + len(shown) / 4
+    counts = np.roll(counts, -1, (0, 1))
     title = f"The commonest classes, at score {CONFUSION_SCORE}"
     axes = _axes((side, side), title=title, xlabel="Found as", ylabel="Truth")
-    shares = counts / found.confusion[shown].sum(1, keepdims=True).clip(1)
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.6 else "black"

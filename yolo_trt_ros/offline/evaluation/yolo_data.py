@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -14,14 +14,15 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.codecs.compressed import upright_size
-from yolo_trt_ros.io.pictures import Picture, list_pictures
+from yolo_trt_ros.io.pictures import Picture, load_file, picture_files
 from yolo_trt_ros.models.classes.names import MAX_CLASSES, class_names
 from yolo_trt_ros.offline.evaluation.annotations import AnnotatedPicture
+from yolo_trt_ros.offline.harvest.data_set import uncorrected_labels
 from yolo_trt_ros.system.files import read_text
 from yolo_trt_ros.system.paths import user_path
 from yolo_trt_ros.system.yaml_file import read_yaml
 
-log = logging.getLogger(__name__)
+_NO_SPLITS = ("path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels", "yaml_file")
 # An object's area over its box's, as Ultralytics assumes it when it scores keypoints.
 FILLED = 0.53
 # Labelling tools let a box stick out a little. More is a sign of pixels.
@@ -40,12 +41,13 @@ def label_file(picture: Path) -> Path:
 
 
 class YoloData:
-    def __init__(self, path: Path, split: str, folder: Path | None = None) -> None:
+    def __init__(self, path: Path, split: str | None, folder: Path | None = None) -> None:
         """`folder` has the pictures, in place of the split's."""
         self.path, self._said = path, read_yaml(path)
         self.categories, self._keypoints = self._names(), self._keypoint_shape()
         self._ids = count(1)
-        files = dict.fromkeys(_files_in(folder) if folder else self._files_of(split))
+        self.notes: list[str] = []
+        files = dict.fromkeys(picture_files(folder) if folder else self._files_of(split))
         labels = {file: label_file(file) for file in files}
         if not (labelled := sum(label.exists() for label in labels.values())):
             raise InputError(
@@ -53,9 +55,18 @@ class YoloData:
                 "labels/val/a.txt, or lies beside it"
             )
         if labelled < len(files):
-            log.info("%d pictures have no label file, and count as empty", len(files) - labelled)
+            self.notes.append(
+                f"{len(files) - labelled} pictures have no label file, and count as empty"
+            )
+        if unchanged := uncorrected_labels(path.parent) & {
+            each.resolve() for each in labels.values()
+        }:
+            self.notes.append(
+                f"{len(unchanged)} of {len(files)} pictures are still model-labelled, so these "
+                "figures show agreement with that model, not accuracy"
+            )
         self.annotated = {
-            Picture(str(file), next(list_pictures([file])).load): self._annotated(file, label)
+            Picture(str(file), partial(load_file, file)): self._annotated(file, label)
             for file, label in labels.items()
         }
         self.pictures = list(self.annotated.values())
@@ -88,20 +99,38 @@ class YoloData:
         endings = [here.joinpath(*parts[k:]) for k in range(len(parts) - 1) if parts[k][-1] != "\\"]
         for place in (*(each / given for each in roots), *endings):
             if place.exists():
+                note = f"its `path` {said_root} does not exist; {here.absolute()} is used"
+                if not any(each.is_dir() for each in roots[:2]) and note not in self.notes:
+                    self.notes.append(note)
                 return place.absolute()
         raise InputError(f"{self.path} names {text}, which is not in {here / root}; correct `path`")
 
-    def _files_of(self, split: str) -> Iterator[Path]:
-        said = self._said.get(split) or (split == "val" and self._said.get("valid"))
-        if not said or said in ("null", "~"):
-            raise InputError(
-                f"{self.path} has no `{split}`; choose train, val or test with --split"
-            )
+    def _split(self, asked: str | None) -> str | list[str]:
+        splits = {
+            key: value
+            for key, value in self._said.items()
+            if key not in _NO_SPLITS
+            and not isinstance(value, dict)
+            and value not in ("", "null", "~", [])
+        }
+        wanted = (asked or "val").lower()
+        alike = ("val", "valid", "validation") if wanted == "val" else (wanted,)
+        keys = [asked] if asked in splits else [key for key in splits if key.lower() in alike]
+        if not keys and asked is None and len(splits) == 1:
+            keys = list(splits)
+            self.notes.append(f"these figures are of its only split, {keys[0]}")
+        if not keys:
+            known = ", ".join(splits) or "it has none"
+            raise InputError(f"{self.path} has no `{asked or 'val'}`; choose with --split: {known}")
+        return splits[keys[0]]
+
+    def _files_of(self, split: str | None) -> Iterator[Path]:
+        said = self._split(split)
         for place in (
             self._found(str(each)) for each in (said if isinstance(said, list) else [said])
         ):
             if place.suffix != ".txt":
-                yield from _files_in(place)
+                yield from picture_files(place)
                 continue
             for line in filter(None, map(str.strip, read_text(place).splitlines())):
                 yield file if (file := place.parent / line).exists() else self._found(line)
@@ -120,7 +149,7 @@ class YoloData:
 
     def _object(self, words: tuple[str, ...], size: np.ndarray) -> dict[str, Any]:
         class_id, *values = (float(word.rstrip(",").replace(",", ".")) for word in words)
-        if class_id not in range(len(self.categories)):
+        if class_id % 1 or not 0 <= class_id < len(self.categories):
             raise ValueError(f"class {words[0]} is not among the {len(self.categories)} names")
         points, each_point = self._keypoints
         is_box = len(values) in (4, 4 + points * each_point)
@@ -148,7 +177,3 @@ class YoloData:
             is_marked = given[:, 2] if each_point == 3 else 2 * (given > 0).any(1)
             found["keypoints"] = np.column_stack([given[:, :2] * size, is_marked]).ravel().tolist()
         return found
-
-
-def _files_in(place: Path) -> list[Path]:
-    return [place / each.name if place.is_dir() else place for each in list_pictures([place])]
