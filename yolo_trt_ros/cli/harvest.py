@@ -15,7 +15,6 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.io.bags.finding import bags_by_name, holds_bags
 from yolo_trt_ros.io.bags.writer import refuse_existing
 from yolo_trt_ros.io.pictures import Picture, list_pictures
 from yolo_trt_ros.offline.harvest.choice import Shortlist, Sighting, with_reasons
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "pictures",
         nargs="+",
         type=common.user_path,
-        help=f"{common.PICTURES_HELP}; or folders of bags",
+        help=common.PICTURES_HELP,
     )
     flag("-o", "--output", type=common.user_path, required=True, metavar="FOLDER")
     flag("--second", metavar="MODEL", help="also take the frames on which this model differs")
@@ -40,22 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--unsure-below", type=common.fraction, default=0.5, metavar="S", help="default: 0.5")
     common.add_detector_flags(parser)
     common.add_framing_flags(parser)
-
-
-def _pictures(arguments: argparse.Namespace, problems: list[str]) -> Iterator[Picture]:
-    """A bad bag among many is passed over."""
-    for path in arguments.pictures:
-        try:
-            bags = bags_by_name([path]) if holds_bags(path) else {}
-        except InputError:  # a folder of pictures
-            bags = {}
-        for source in bags.values() or [path]:
-            folder = source.parent.relative_to(path) if bags else Path()
-            try:
-                for name, load in list_pictures([source], common.topic_of(arguments)):
-                    yield Picture(str(folder / name), load)
-            except InputError as error:
-                problems.append(str(error))
 
 
 def _sightings(
@@ -71,6 +54,7 @@ def _sightings(
 
 def run(arguments: argparse.Namespace) -> int:
     refuse_existing(output := arguments.output)
+    pictures = list_pictures(arguments.pictures, common.topic_of(arguments))
     problems: list[str] = []
     shortlist = Shortlist(arguments.limit)
     with ExitStack() as stack:
@@ -80,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
             second = stack.enter_context(common.load_model(arguments.second, arguments, **own))
             if set(first.model.names).isdisjoint(second.model.names):
                 raise InputError("the two models share no class name; give --second a description")
-        sightings = _sightings(first, second, _pictures(arguments, problems), problems)
+        sightings = _sightings(first, second, pictures, problems)
         for sighting, reasons in with_reasons(sightings, arguments.unsure_below):
             shortlist.offer(
                 sighting.frame, sum(reasons.values()), partial(chosen, sighting, reasons)

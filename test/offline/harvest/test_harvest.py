@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from support.bags import write_bag
 from support.reference import box_iou
 from support.scenes import as_bbox
 from yolo_trt_ros.sample import SAMPLE_MODEL
-from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
+from yolo_trt_ros.sample.scene import CLASS_NAMES, Shape, moving_scene, render
 
 SCENES = [moving_scene(k / 20, 320, 240) for k in range(9)]
 NEVER_UNSURE = ("--unsure-below", 0)
@@ -114,3 +115,37 @@ def test_boxes_and_keypoints_read_back(cli, harvest, data, photos, tmp_path, nam
     for truth in (["data.yaml"], ["images", "annotations.json"]):
         assert cli("eval", model, *(tmp_path / "set" / each for each in truth), *flags)[0] == 0
         assert json.loads((tmp_path / "m.json").read_text())[f"{figure}_map50"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("recordings", "expected"), [("a", ["a#000004"]), ("ab", [f"b#00000{k}" for k in range(5)])]
+)
+def test_validation_is_set_aside_and_eval_says_what_is_still_model_labelled(
+    cli, harvest, tmp_path, recordings, expected
+):
+    (tmp_path / "bags").mkdir()
+    for index, name in enumerate(recordings):
+        write_bag(
+            tmp_path / "bags" / name,
+            [
+                render(
+                    [Shape(0, (40 + 60 * k, 60 + 120 * index), 40, (40, 40, 230))], 320, 240
+                ).picture
+                for k in range(5)
+            ],
+        )
+    sources, folder = harvest(tmp_path / "bags", "--unsure-below", 1), tmp_path / "set"
+    train, val = ((folder / f"{split}.txt").read_text().split() for split in ("train", "val"))
+    assert len({*train, *val}) == len(train) + len(val) == len(sources) == 5 * len(recordings)
+    assert [Path(line).stem[6:].replace("_", "#") for line in val] == expected
+    assert (
+        f"{len(val)} of {len(val)} pictures are still model-labelled"
+        in cli("eval", SAMPLE_MODEL, folder / "data.yaml")[1]
+    )
+    assert (
+        "still model-labelled"
+        in cli("eval", SAMPLE_MODEL, folder / "images", folder / "annotations.json")[1]
+    )
+    for label in folder.glob("labels/*"):
+        label.write_text("0 0.5 0.5 0.2 0.2\n")
+    assert "model-labelled" not in cli("eval", SAMPLE_MODEL, folder / "data.yaml")[1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.runners.cpu.nms import pairwise_iou
+from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 
 SAME_OBJECT_IOU = 0.3
 # Pictures are near-duplicates unless this share of their small grey copies differs by this much.
@@ -31,8 +31,10 @@ class Sighting(NamedTuple):
 
 
 def _has_match(ours: Result, theirs: Result) -> np.ndarray:
-    same = np.array(ours.labels, object)[:, None] == np.array(theirs.labels, object)
-    return np.asarray((same & (pairwise_iou(ours.boxes, theirs.boxes) > SAME_OBJECT_IOU)).any(1))
+    rows, columns = overlapping_pairs(ours.boxes, theirs.boxes)
+    same = np.array(ours.labels, object)[rows] == np.array(theirs.labels, object)[columns]
+    same &= box_iou(ours.boxes[rows], theirs.boxes[columns]) > SAME_OBJECT_IOU
+    return np.isin(np.arange(len(ours)), rows[same])
 
 
 def _flickering(before: Result, now: Result, after: Result) -> int:

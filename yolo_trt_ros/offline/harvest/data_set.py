@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +14,14 @@ import cv2
 import numpy as np
 import yaml
 
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.offline.harvest.choice import Sighting
+from yolo_trt_ros.system.files import read_small, read_text
 
 NOTICE = "Model-labelled by yolo_trt harvest: correct the labels before training on them."
 SURE_KEYPOINT = 0.5
+VALIDATION_SHARE = 0.2
 
 
 class Chosen(NamedTuple):
@@ -79,6 +84,33 @@ def _label_line(found: dict[str, Any], size: tuple[int, int]) -> str:
     return " ".join([str(found["category_id"] - 1), *(f"{value:.6f}" for value in values)]) + "\n"
 
 
+def _first_for_validation(frames: Sequence[Chosen]) -> int:
+    """Near frames look alike, so the last recordings are set aside, or else the last stretch."""
+    recordings = [re.sub(r"#\d{6,}$", "", frame.source) for frame in frames]
+    starts = [k for k in range(1, len(frames)) if recordings[k] != recordings[k - 1]]
+    wanted = (1 - VALIDATION_SHARE) * len(frames)
+    return min(starts or range(1, len(frames)), key=lambda k: abs(k - wanted), default=1)
+
+
+def uncorrected_labels(folder: Path) -> set[Path]:
+    """The label files of a harvested data set that are still as the model wrote them."""
+    found = set()
+    with suppress(InputError, OSError, ValueError, KeyError, TypeError):
+        coco, objects = (
+            json.loads(read_small(folder / "annotations.json", 1 << 28)),
+            defaultdict(list),
+        )
+        for each in coco["annotations"] if coco["info"]["description"] == NOTICE else ():
+            objects[each["image_id"]].append(each)
+        for image in coco["images"] if objects else ():
+            size = image["width"], image["height"]
+            written = "".join(_label_line(each, size) for each in objects[image["id"]])
+            label = (folder / "labels" / image["file_name"]).with_suffix(".txt")
+            if label.exists() and read_text(label).split() == written.split():
+                found.add(label.resolve())
+    return found
+
+
 def write_data_set(
     folder: Path, frames: Sequence[Chosen], names: Sequence[str], keypoints: int
 ) -> None:
@@ -89,8 +121,8 @@ def write_data_set(
     for image_id, frame in enumerate(frames, 1):
         stem = f"{image_id:05}_" + re.sub(r"[^A-Za-z0-9-]+", "_", frame.source)[-100:]
         (folder / f"images/{stem}.jpg").write_bytes(frame.jpeg)
-        lines = (_label_line(each, frame.size) for each in frame.objects)
-        (folder / f"labels/{stem}.txt").write_text("".join(lines))
+        labels = (_label_line(each, frame.size) for each in frame.objects)
+        (folder / f"labels/{stem}.txt").write_text("".join(labels))
         size = dict(zip(("width", "height"), frame.size))
         origin = {"source": frame.source, "reasons": frame.reasons}
         images.append({"id": image_id, "file_name": f"{stem}.jpg", **size, **origin})
@@ -99,7 +131,15 @@ def write_data_set(
     categories = [{"id": index, "name": name} for index, name in enumerate(names, 1)]
     coco = {"images": images, "annotations": annotations, "categories": categories}
     (folder / "annotations.json").write_text(json.dumps({"info": {"description": NOTICE}, **coco}))
-    data: dict[str, Any] = {"train": "images", "val": "images", "names": dict(enumerate(names))}
+    lines, first = (
+        [f"./images/{image['file_name']}\n" for image in images],
+        _first_for_validation(frames),
+    )
+    data: dict[str, Any] = {}
+    for split, own in (("train", lines[:first]), ("val", lines[first:])):
+        if own:
+            (folder / data.setdefault(split, f"{split}.txt")).write_text("".join(own))
+    data["names"] = dict(enumerate(names))
     if keypoints:
         data["kpt_shape"] = [keypoints, 3]
     (folder / "data.yaml").write_text(f"# {NOTICE}\n{yaml.safe_dump(data, sort_keys=False)}")
