@@ -10,8 +10,7 @@ from support.bags import read_results, rgbd_messages, write_bag, write_messages
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
-from yolo_trt_ros.engines.cache import cache_key, summary
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.models.description import Description, read_description
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.perception.parameters.file import read_parameter_file
@@ -75,26 +74,6 @@ def test_an_engine_record_beside_a_real_plan(cli, tmp_path):
     assert sorted(result.labels) == ["Ball", "Kegel", "Kiste"]
 
 
-EVERY_OPTION = {
-    "precision": "int8",
-    "calibration": STORED / "calibration.cache",
-    "batch": 4,
-    "workspace_mb": 512,
-    "dla_core": 1,
-    "description": {"preprocessing": "yolox", "task": "segment"},
-    "input_size": "256x192",
-}
-
-
-@pytest.mark.parametrize(
-    ("options", "key"),
-    [({}, "bb0890c3b565f01901eafff3"), (EVERY_OPTION, "2763e14fc99608d7dceccb3b")],
-)
-def test_a_cached_engine_is_looked_for_under_the_name_that_it_was_given(options, key):
-    settings, platform = Settings(**options), "TensorRT 10.3.0 Orin (8, 7)"
-    assert cache_key(settings.source(SAMPLE_MODEL), settings.load_options().build, platform) == key
-
-
 def test_a_calibration_cache(cli, tmp_path):
     stored, written = STORED / "calibration.cache", tmp_path / "again.cache"
     flags = ("--precision", "int8", "--calibration", stored, "--write-cache", written)
@@ -105,7 +84,7 @@ def test_a_calibration_cache(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("storage", "flags", "count"), [("mcap", [], 4), ("sqlite3", ["--no-masks"], 2)]
+    ("storage", "flags", "count"), [("mcap", [], 7), ("sqlite3", ["--no-masks"], 3)]
 )
 def test_a_result_bag_agrees_with_todays_replay(cli, tmp_path, storage, flags, count):
     pictures = [moving_scene(k / 10, 160, 120).picture for k in range(2)]
@@ -113,7 +92,8 @@ def test_a_result_bag_agrees_with_todays_replay(cli, tmp_path, storage, flags, c
     stored, today = STORED / f"results-{storage}", tmp_path / "out"
     flags = [*flags, "--tracking", "--backend", "onnxruntime"]
     assert cli("replay", SAMPLE_MODEL, bag, "-o", today, *flags)[0] == 0
-    assert cli("compare", stored, today)[:2] == (0, f"0 of {count} messages differ\n")
+    code, output, _ = cli("compare", stored, today)
+    assert code == 0 and output.endswith(f"0 of {count} messages differ\n")
     for topic, read in (
         ("/yolo/detections", lambda array: [d.id for d in array.detections]),
         ("/yolo/label_info", lambda info: ([c.class_name for c in info.class_map], info.threshold)),

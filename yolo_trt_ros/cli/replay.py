@@ -15,9 +15,10 @@ from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.bags.writer import STORAGES, refuse_existing
 from yolo_trt_ros.offline.fleet.job import Job
-from yolo_trt_ros.perception.parameters.file import read_parameter_file
+from yolo_trt_ros.perception.parameters.file import named_for, read_parameter_file
 from yolo_trt_ros.perception.parameters.table import DEFAULTS
 from yolo_trt_ros.perception.parameters.values import (
+    FOREIGN,
     CheckedParameters,
     idle_parameters,
 )
@@ -74,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="track as if the camera stood still",
     )
     flag("--track-timeout", type=float, metavar="SECONDS", help="default: 1")
-    flag("--jpeg-decoder", choices=JPEG_DECODERS, help="default: auto, the GPU if it can")
+    flag("--jpeg-decoder", choices=JPEG_DECODERS, help="default: auto")
     flag("--class-id-format", choices=("name", "index"), help="default: name")
     flag(
         "--name",
@@ -93,11 +94,11 @@ def _from_file(arguments: argparse.Namespace, node: str) -> dict[str, Any]:
         return dict(DEFAULTS)
     given = read_parameter_file(path, node)
     try:
-        checked = CheckedParameters(given)
+        checked = CheckedParameters(given, named_for(path, node))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    for message in checked.unknown:
-        log.warning("%s: %s", path, message)
+    if checked.foreign:
+        log.warning("%s: %s", path, FOREIGN.format(", ".join(checked.foreign)))
     for name in _ONLY_FOR_THE_NODE:
         if checked.values[name] != DEFAULTS[name]:
             log.info("%s: %s is for the live node, and has no effect here", path, name)
@@ -154,5 +155,5 @@ def run(arguments: argparse.Namespace) -> int:
             loaded = job.load(replay)
         with loaded, common.progress_bar():
             tally = replay.run(loaded, arguments.output)
-    print(f"wrote {arguments.output}: {tally}")
+    print(f"wrote {arguments.output}: {tally}" + "; the bag is incomplete" * bool(bag.damage))
     return 0

@@ -13,7 +13,13 @@ from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, IMAGE_TYPES
 from yolo_trt_ros.io.point_cloud import POINT_CLOUD
 from yolo_trt_ros.io.tf_message import TF_MESSAGE
 from yolo_trt_ros.perception.parameters.table import DEFAULTS
-from yolo_trt_ros.perception.parameters.values import measurement_topic, of_camera, topics_for_3d
+from yolo_trt_ros.perception.parameters.values import (
+    BESIDE_DEPTH,
+    measurement_topic,
+    of_camera,
+    topics_for_3d,
+)
+from yolo_trt_ros.perception.spatial.pairing import wrong_type
 
 _TYPES_FOR_3D = {"depth_topic": (IMAGE, COMPRESSED_IMAGE), "cloud_topic": (POINT_CLOUD,)}
 
@@ -47,6 +53,7 @@ def find_cameras(
             own["depth_topic"] = _found(bag, own["depth_topic"], "depth_topic", node)
         own["topic"] = chosen.get(name) or _image_topic(bag, own, node)
         for_3d = topics_for_3d(own, own["topic"])
+        for_3d.pop(BESIDE_DEPTH, None)
         own.update({key: _found(bag, topic, key, node) for key, topic in for_3d.items()})
         cameras.append(BagCamera(f"{node}/{name}" if name else node, own))
     return cameras
@@ -108,6 +115,8 @@ def _found(bag: Bag, name: str, parameter: str, node: str) -> str:
     for candidate in (topic, f"{topic}/compressedDepth"):
         if candidate in known:
             return candidate
+    if topic in bag.types:
+        raise InputError(f"{bag.path}: {wrong_type(topic, bag.types[topic], kinds[0])}")
     raise InputError(
         f"3D needs the {kinds[0].rpartition('/')[2]} topic {topic}{suggestion(topic, known)}, and "
         f"{bag.path} has {', '.join(known) or 'none'}; correct {parameter}, or empty "

@@ -30,20 +30,25 @@ from yolo_trt_ros.io.tf_message import TF_MESSAGE
 from yolo_trt_ros.io.video import video_writer
 from yolo_trt_ros.offline.bag_cameras import BagCamera, transform_topics
 from yolo_trt_ros.perception.messages.detections import label_info
-from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, MESSAGE_TYPES
-from yolo_trt_ros.perception.outputs import DOUBTFUL_3D, OVERLAY, WITHOUT_3D
-from yolo_trt_ros.perception.parameters.values import topics_for_3d
+from yolo_trt_ros.perception.messages.topics import (
+    MASK_LABELS,
+    MASK_TOPICS,
+    MESSAGE_TYPES,
+    mask_label_info,
+)
+from yolo_trt_ros.perception.outputs import OVERLAY, WITHOUT_3D
+from yolo_trt_ros.perception.parameters.values import BESIDE_DEPTH, measurement_topic, topics_for_3d
 from yolo_trt_ros.perception.pipeline import Pipeline
 from yolo_trt_ros.perception.rate_limit import RateLimit
 from yolo_trt_ros.perception.spatial.locator import Locator
-from yolo_trt_ros.perception.spatial.rig import needs_transforms
 from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
+from yolo_trt_ros.runners.implausible import IMPLAUSIBLE
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
 # Between two frames, 30 depth images or clouds are held, or 3000 messages of TF.
 MAX_HELD, LARGE_MESSAGE = 3000, 100
-TALLY_NOTE = "yolo_trt_ros.tally"
+TALLY_NOTE, DAMAGE_NOTE = "yolo_trt_ros.tally", "yolo_trt_ros.damage"
 
 
 @dataclass
@@ -53,11 +58,22 @@ class Tally:
     rate_limited: int = 0
     bad: Counter[str] = field(default_factory=Counter)
     other_faults: Counter[str] = field(default_factory=Counter)
+    causes: dict[str, str] = field(default_factory=dict)  # a message for each kind of bad frame
 
     def skip(self, topic: str, nanoseconds: int, error: FrameError) -> None:
         if not self.bad[error.kind]:
             log.warning("skipped a frame of %s at %.3f s: %s", topic, nanoseconds / 1e9, error)
         self.bad[error.kind] += 1
+        self.causes[error.kind] = str(error)
+
+    def check(self, bag: Path) -> None:
+        """A few bad frames are a recording's. These are no result at all."""
+        if not self.frames:
+            cause = f": {self.causes[self.bad.most_common(1)[0][0]]}" if self.bad else ""
+            raise InputError(f"no frame of {bag} could be processed, so no bag is written{cause}")
+        for kind in (IMPLAUSIBLE, "score above 1"):
+            if self.bad[kind] > self.frames:
+                raise InputError(f"no bag is written, since in most frames {self.causes[kind]}")
 
     def totals(self) -> dict[str, int]:
         bad = sum(self.bad.values())
@@ -67,8 +83,9 @@ class Tally:
         parts = [f"{self.frames} frames, {self.detections} detections"]
         parts += [f"skipped {count} ({kind})" for kind, count in self.bad.items()]
         parts += [f"skipped {self.rate_limited} (max_rate)"] * bool(self.rate_limited)
-        faults = self.other_faults
-        parts += [f"{faults[each]} {each}" for each in (WITHOUT_3D, DOUBTFUL_3D) if each in faults]
+        parts += [f"{self.other_faults[WITHOUT_3D]} {WITHOUT_3D}"] * (
+            WITHOUT_3D in self.other_faults
+        )
         return "; ".join(parts)
 
 
@@ -148,7 +165,7 @@ class Replay:
             list
         )
         self._tf_topics = {}
-        if any(needs_transforms(camera.values) for camera in cameras):
+        if any(measurement_topic(camera.values) for camera in cameras):
             self._tf_topics = transform_topics(bag, node_name)
         for topic, is_static in self._tf_topics.items():
             self._readers_for_3d[topic].append(partial(transforms.add_message, is_static))
@@ -169,6 +186,8 @@ class Replay:
 
     def _connect(self, locator: Locator, values: Mapping[str, Any]) -> None:
         for parameter, topic in topics_for_3d(values, values["topic"]).items():
+            if parameter == BESIDE_DEPTH and self._bag.types.get(topic) != CAMERA_INFO:
+                continue
             is_compressed = self._bag.types[topic] == COMPRESSED_IMAGE
             self._readers_for_3d[topic].append(
                 partial(locator.add_camera_info, parameter)
@@ -208,10 +227,9 @@ class Replay:
             for camera in self._cameras:
                 if camera.pipeline.locator:
                     camera.pipeline.locator.end()
-            if not self._tally.frames:
-                raise InputError(
-                    f"no frame of {self._bag.path} could be processed, so no bag is written"
-                )
+            self._tally.check(self._bag.path)
+            if self._bag.damage:
+                self._notes[DAMAGE_NOTE] = self._bag.damage
             if self._notes:
                 self._notes[TALLY_NOTE] = json.dumps(self._tally.totals())
         return self._tally
@@ -222,7 +240,10 @@ class Replay:
             for camera in self._cameras
             for topic in filter(camera.wanted, camera.pipeline.topics(loaded.model))
         }
-        types[self._labels_topic] = LABEL_INFO
+        self._label_writers = {self._labels_topic: label_info}
+        for camera in (each for each in self._cameras if f"{each.prefix}/class_mask" in types):
+            self._label_writers[f"{camera.prefix}/{MASK_LABELS}"] = mask_label_info
+        types.update(dict.fromkeys(self._label_writers, LABEL_INFO))
         if self._storage == "sqlite3" and IMAGE in types.values():
             log.info("sqlite3 stores masks uncompressed; --storage mcap makes them far smaller")
         types.update(self._copied)
@@ -254,7 +275,10 @@ class Replay:
                 else:
                     yield from self._requests_for(loaded, camera, frames)
         for camera in self._cameras:
-            yield from self._requests_for(loaded, camera, camera.stream.end())
+            try:
+                yield from self._requests_for(loaded, camera, camera.stream.end())
+            except FrameError as error:
+                raise InputError(f"{camera.topic}: {error}") from error
         self._is_read = True
 
     def _requests_for(
@@ -288,16 +312,14 @@ class Replay:
         camera, time, earlier = context.origin
         self._feed_3d(earlier)
         self._now = time
-        if isinstance(inference.outcome, FrameError):
-            tally.skip(camera.topic, time, inference.outcome)
-            return
-        if not tally.frames:
-            names = context.model.names
-            camera.write(
-                self._labels_topic, label_info(context.header, names, self._score_threshold)
-            )
-        tally.detections += camera.pipeline.publish(inference).detections
-        tally.frames += 1
+        for topic in list(self._label_writers):  # once, before the first frame
+            write = self._label_writers.pop(topic)
+            camera.write(topic, write(context.header, context.model.names, self._score_threshold))
+        try:
+            tally.detections += camera.pipeline.publish(inference).detections
+            tally.frames += 1
+        except FrameError as error:
+            tally.skip(camera.topic, time, error)
 
 
 def _with_progress(messages: Iterator[Message], total: int) -> Iterator[Message]:

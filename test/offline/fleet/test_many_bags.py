@@ -1,12 +1,16 @@
 """`replay` of many bags on this machine."""
 
 import json
+import os
 import shutil
 import signal
+import subprocess
+import sys
 
+import onnx
 import pytest
 
-from support.bags import read_results, stored_messages, write_bag
+from support.bags import read_results, serialised, stored_messages, write_bag, write_messages
 from support.fleet import (
     assert_equal_single_replays,
     start_replay,
@@ -162,3 +166,118 @@ def test_an_interrupted_run_leaves_no_worker_and_goes_on_later(cli, replay, tmp_
     assert not list(out.glob("[.b]*"))
     assert replay(SAMPLE_MODEL, bags)[0] == 0 and statuses(out)["b"] == "done"
     assert [len(read_results(out / name)) for name in "ab"] == [300, 300]
+
+
+def loose_file(path, start=100, frames=2):
+    picture = moving_scene(0, 160, 120).picture
+    sent = [
+        ("/image", "Image", start + k / 10, serialised(picture, start + k / 10))
+        for k in range(frames)
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    bag = write_messages(path.with_name("scratch"), sent, "mcap")
+    (bag / "scratch.mcap").rename(path)
+    shutil.rmtree(bag)
+
+
+def test_each_recording_is_run_by_itself_and_only_parts_belong_together(replay, tmp_path):
+    bags = write_bags(tmp_path / "bags", ["day1/run1", "day1/run2", "day1/run2/inner"], 2)
+    for name, start in {
+        "day1/clip": 100, "two/alice": 100, "two/bob": 100.2, "numbered/robot_0": 100,
+        "numbered/robot_1": 100, "split/run_0": 100, "split/run_1": 100.2, "mixed/run_0": 100,
+        "mixed/run_1": 100.2, "mixed/other": 100,
+    }.items():  # fmt: skip
+        loose_file(bags / f"{name}.mcap", start)
+    for _ in range(2):
+        assert replay(SAMPLE_MODEL, bags)[0] == 0
+        frames = {name: bag["frames"] for name, bag in summary_of(tmp_path / "out").items()}
+        alone = "day1/clip day1/run1 day1/run2 day1/run2/inner two/alice two/bob numbered/robot_0 numbered/robot_1 mixed/other"
+        assert frames == {**dict.fromkeys(alone.split(), 2), "split": 4, "mixed/run": 4}
+    shutil.rmtree(tmp_path / "out")
+    assert replay(SAMPLE_MODEL, bags / "two")[0] == 0 and list(statuses(tmp_path / "out")) == [
+        "alice",
+        "bob",
+    ]
+
+
+def test_a_dead_link_is_refused(replay, bags, tmp_path):
+    (bags / "gone").symlink_to(tmp_path / "unmounted")
+    (bags / "notes.txt").symlink_to(tmp_path / "unmounted")
+    code, table, _ = replay(SAMPLE_MODEL, bags)
+    assert code == 2 and "dead link" in table and "3 done, 0 skipped, 1 failed" in table
+
+
+@pytest.mark.parametrize("flags", [[], ["--storage", "sqlite3"]])
+def test_redo_replaces_only_what_we_wrote(replay, tmp_path, flags):
+    bags, result = write_bags(tmp_path / "bags", ["a"]), tmp_path / "out/a"
+    assert replay(SAMPLE_MODEL, bags)[0] == 0
+    (
+        shutil.copytree(result, tmp_path / "kept"),
+        shutil.copytree(tmp_path / "kept", result / "baseline"),
+    )
+    (result / "notes.txt").write_text("mine")
+    assert replay(SAMPLE_MODEL, bags, "--classes", "ball", "--redo", *flags)[0] == 0
+    assert len(read_results(result)[0].detections) == 1 and len(list(result.iterdir())) == 4
+    assert (result / "notes.txt").read_text() == "mine"
+    assert stored_messages(result / "baseline") == stored_messages(tmp_path / "kept")
+
+
+@pytest.mark.parametrize("damage", ["a/a.mcap", "b/b.db3", "a part is missing"])
+def test_a_bag_that_is_cut_short_keeps_its_own_status(replay, tmp_path, damage):
+    bags, name = write_bags(tmp_path / "bags", "ab", 60), damage[0]
+    if "/" in damage:
+        os.truncate(bags / damage, (bags / damage).stat().st_size // 2)
+    else:
+        metadata = bags / "a/metadata.yaml"
+        metadata.write_text(metadata.read_text().replace("  - a.mcap", "  - a.mcap\n  - a_1.mcap"))
+    for _ in range(2):
+        code, table, _ = replay(SAMPLE_MODEL, bags, "--no-masks")
+        assert (
+            code == 2 and statuses(tmp_path / "out")[name] == "incomplete" and "cut short" in table
+        )
+
+
+@pytest.mark.parametrize("change", ["our code", "the hub's model"])
+def test_nothing_is_skipped_after_a_change_that_no_argument_shows(tmp_path, change):
+    pytest.importorskip("huggingface_hub")
+    package = shutil.copytree(SAMPLE_MODEL.parents[1], tmp_path / "yolo_trt_ros")
+    repository = tmp_path / "hub/models--owner--repo"
+    (repository / "refs").mkdir(parents=True)
+    environment = {**os.environ, "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    write_bags(tmp_path / "bags", ["a"])
+
+    def run(commit):
+        (repository / "refs/main").write_text(commit * 40)
+        (folder := repository / "snapshots" / (commit * 40)).mkdir(parents=True, exist_ok=True)
+        model = onnx.load(SAMPLE_MODEL)
+        model.doc_string = commit
+        onnx.save(model, folder / "m.onnx")
+        command = [
+            sys.executable,
+            "-m",
+            "yolo_trt_ros",
+            "replay",
+            "hf://owner/repo/m.onnx",
+            "bags",
+            "-o",
+            "out",
+        ]
+        subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+        return statuses(tmp_path / "out")["a"]
+
+    assert [run("a"), run("a")] == ["done", "skipped"]
+    if change == "our code":
+        with (package / "runners/cpu/nms.py").open("a") as file:
+            file.write("# mended\n")
+    assert run("a" if change == "our code" else "b") == "failed"
+
+
+def test_a_worker_ends_with_its_parent(tmp_path):
+    psutil = pytest.importorskip("psutil")
+    bags, out = write_bags(tmp_path / "bags", ["a"], 1500), tmp_path / "out"
+    with start_replay(bags, "-o", out, "--threads", 1) as run:
+        worker = worker_in_mid_bag([run.pid], out)
+        run.kill()
+        psutil.wait_procs([worker], 10)
+    assert not worker.is_running() or worker.status() == "zombie"
+    assert not (out / "a").exists()

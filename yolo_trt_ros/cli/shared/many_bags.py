@@ -7,6 +7,7 @@ import json
 import logging
 import sys
 import time
+import uuid
 from collections import Counter
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -15,34 +16,62 @@ from pathlib import Path
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting, with_companions
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, InputError
+from yolo_trt_ros.engines.cache import calibration_fingerprint
+from yolo_trt_ros.inference.second_model import classifier_source
 from yolo_trt_ros.io.bags.finding import bags_by_name
-from yolo_trt_ros.io.bags.storage_files import is_bag
-from yolo_trt_ros.models.description import TRITON
+from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.offline.fleet.dispatch import replay_all
-from yolo_trt_ros.offline.fleet.job import DONE, FAILED, SKIPPED, BagReport, Job
+from yolo_trt_ros.offline.fleet.job import DONE, FAILED, INCOMPLETE, SKIPPED, BagReport, Job
 from yolo_trt_ros.offline.fleet.workers import on_ray, on_this_machine
-from yolo_trt_ros.system.files import digest, write_atomically
+from yolo_trt_ros.perception.parameters.values import settings_for
+from yolo_trt_ros.system.files import digest, files_below, write_atomically
 from yolo_trt_ros.system.paths import user_path
 
 log = logging.getLogger(__name__)
-_FILES = ("model", "description", "labels", "classifier", "classifier_labels", "ignore_mask")
-_PLACES = ("calibration", "cache_dir")
+_PATHS = (
+    "model", "description", "labels", "classifier", "classifier_labels", "ignore_mask",
+    "calibration",
+)  # fmt: skip
 _NOT_IN_THE_RESULT = ("threads", "cache_dir", "triton_timeout", "buffers", "queue", "queue_size")
 
 
+def _content(path: Path) -> list[str]:
+    return [digest(file.read_bytes()) for file in with_companions(path) if file.is_file()]
+
+
+def _identity(source: ModelSource) -> object:
+    """A server does not tell which weights it runs, so a served model is never the same."""
+    if source.address:
+        return uuid.uuid4().hex
+    said = source.description.said()
+    files = [
+        source.path,
+        *filter(None, [said.pop("weights", ""), *said.pop("plugin_libraries", ())]),
+    ]
+    return [_content(Path(file)) for file in files], {**said, "model": None}
+
+
 def _ready_for_workers(job: Job) -> Job:
-    """With paths that hold in any working folder. Files count by their content."""
+    """With paths that hold in any working folder. Files count by their content, ours too."""
     values, counted = dict(job.values), dict(job.values)
     for name, value in job.values.items():
         kind = name.rpartition(".")[2]
-        is_path = value and kind in (*_FILES, *_PLACES) and value != "coco"
-        if is_path and not value.startswith(("hf://", TRITON)):
-            values[name] = counted[name] = str(path := user_path(value).absolute())
-            if kind in _FILES and path.is_file():
-                files = (file for file in with_companions(path) if file.is_file())
-                counted[name] = [digest(file.read_bytes()) for file in files]
+        if value and kind in _PATHS and (path := user_path(value).absolute()).exists():
+            values[name], counted[name] = str(path), None if path.is_dir() else _content(path)
+    settings = settings_for(job.values)
+    counted["model"] = _identity(settings.source(job.values["model"]))
+    counted["classifier"] = (second := classifier_source(settings)) and _identity(second)
+    if calibration := settings.load_options().build.calibration_path:
+        counted["calibration"] = calibration_fingerprint(calibration)
+    values["cache_dir"] = str(settings.load_options().cache_dir.absolute()) * bool(
+        values["cache_dir"]
+    )
     kept = {name: value for name, value in counted.items() if name not in _NOT_IN_THE_RESULT}
-    parts = (kept, job.node, list(job.topics), job.masks, job.with_input, job.storage)
+    package = Path(__file__).parents[2]
+    ours = [
+        digest(file.read_bytes()) for file in files_below(package) if file.suffix in (".py", ".cu")
+    ]
+    parts = (kept, job.node, list(job.topics), job.masks, job.with_input, job.storage, ours)
     return replace(
         job, values=values, fingerprint=digest(json.dumps(parts, sort_keys=True).encode())
     )
@@ -53,8 +82,11 @@ def _summarise(reports: list[BagReport], seconds: float, files: list[Path]) -> N
     heads = ["bag", *(column.replace("_", " ") for column in columns[1:])]
     print_table(heads, ([str(getattr(report, column)) for column in columns] for report in reports))
     counts = Counter(report.status for report in reports)
-    totals = {status: counts[status] for status in (DONE, SKIPPED, FAILED)}
-    print(", ".join(f"{count} {status}" for status, count in totals.items()), f"in {seconds:.1f} s")
+    totals = {status: counts[status] for status in (DONE, SKIPPED, FAILED, INCOMPLETE)}
+    shown = (
+        f"{count} {status}" for status, count in totals.items() if count or status != INCOMPLETE
+    )
+    print(", ".join(shown), f"in {seconds:.1f} s")
     rows = [{key: asdict(report)[key] for key in (*columns, "warnings")} for report in reports]
     for file in files:
         summary = {**totals, "seconds": round(seconds, 2), "bags": rows}
@@ -65,7 +97,7 @@ def replay_many(job: Job, arguments: argparse.Namespace) -> int:
     folder, started = arguments.output, time.monotonic()
     if arguments.video:
         raise InputError("--video is for one bag; replay that bag alone")
-    if folder.is_file() or is_bag(folder):
+    if folder.is_file() or (folder / "metadata.yaml").exists():
         raise InputError(f"{folder} is a file or a bag; with several bags, -o names a folder")
     bags, job = bags_by_name(arguments.bag, leaving_out=folder), _ready_for_workers(job)
     inputs = {bag.resolve() for bag in bags.values()}
@@ -89,4 +121,8 @@ def replay_many(job: Job, arguments: argparse.Namespace) -> int:
             for warning in report.warnings:
                 log.warning("%s: %s", report.name, warning)
     _summarise([reports[name] for name in bags], time.monotonic() - started, summaries)
-    return EXIT_BAD_INPUT if any(report.status == FAILED for report in reports.values()) else 0
+    return (
+        0
+        if all(report.status in (DONE, SKIPPED) for report in reports.values())
+        else EXIT_BAD_INPUT
+    )

@@ -34,7 +34,10 @@ class Bag:
     """Messages of ROS 1 and of Foxglove's schemas are given as those of sensor_msgs."""
 
     def __init__(self, path: Path, scratch: ExitStack) -> None:
-        self.path, stored = path, storage_files(path)
+        self.path, (stored, missing) = path, storage_files(path)
+        self.damage = ""  # why it is not whole, as far as it has been read
+        if missing:
+            self._note(f"{path} is cut short: it lacks {', '.join(missing)}")
         for library in ("rosbags.rosbag2", "mcap.reader"):
             require(library, "reading a bag")  # here, or its lack would pass for damage
         self._zstd = require("zstandard", "reading a bag")
@@ -49,6 +52,10 @@ class Bag:
         if not self.types:
             raise InputError(f"nothing in {path} is readable; record or copy the bag again")
 
+    def _note(self, damage: str) -> None:
+        self.damage = self.damage or damage
+        log.warning("%s; reading what is readable", damage)
+
     def _unpacked(self, file: Path, scratch: ExitStack) -> Path:
         if file.suffix != ".zstd":
             return file
@@ -57,7 +64,7 @@ class Bag:
             try:
                 self._zstd.ZstdDecompressor().copy_stream(source, sink)
             except self._zstd.ZstdError as error:
-                log.warning("%s is damaged (%s); reading what unpacks", file, error)
+                self._note(f"{file} is damaged ({error})")
         return target
 
     def _list_topics(self, file: Path) -> None:
@@ -80,9 +87,7 @@ class Bag:
                 "mend a copy with `rosbag reindex`"
             ) from error
         self._damaged.add(file)
-        log.warning(
-            "%s is cut short or damaged (%s); reading what is readable", file, one_line(error, 100)
-        )
+        self._note(f"{file} is cut short or damaged ({one_line(error, 100)})")
 
     def _records(
         self, file: Path, topics: Collection[str], into: Mapping[str, NewMemory]
@@ -138,8 +143,9 @@ class Bag:
         for topic in (asked, absolute, f"{absolute}/compressed"):
             if topic in images:
                 return topic
+        hint = f": it is a {self.types[absolute]}" if absolute in self.types else ""
         raise InputError(
-            f"{self.path} has no image topic {asked}{suggestion(asked, images)}; it has "
+            f"{self.path} has no image topic {asked}{hint or suggestion(asked, images)}; it has "
             f"{', '.join(images)}"
         )
 

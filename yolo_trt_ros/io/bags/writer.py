@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import glob
-import shutil
 import sqlite3
 import tempfile
 from collections import deque
@@ -54,20 +52,37 @@ def _plain_name(path: Path) -> str:
     return URI_CHARACTERS.sub("_", path.name)
 
 
-def remove_partial(path: Path) -> None:
-    """What a writer left that was killed."""
-    for folder in path.parent.glob(f".{glob.escape(_plain_name(path))}.{'?' * 8}.partial"):
-        shutil.rmtree(folder, ignore_errors=True)
+def _information(path: Path) -> dict[str, Any]:
+    metadata = read_yaml(path / "metadata.yaml", limit=MAX_TEXT_BYTES)
+    return dict(metadata["rosbag2_bagfile_information"])
 
 
 def notes_of(path: Path) -> dict[str, str]:
     """Those that a bag was written with."""
     with suppress(InputError, KeyError, TypeError, ValueError):
-        metadata = read_yaml(path / "metadata.yaml", limit=MAX_TEXT_BYTES)
-        information = metadata["rosbag2_bagfile_information"]
+        information = _information(path)
         if all((path / name).is_file() for name in information["relative_file_paths"]):
             return dict(information["custom_data"])
     return {}
+
+
+def move_into_place(new: Path, path: Path) -> None:
+    """Replaces the files of our bag at `path`, if there is one, and nothing else in its folder."""
+    with suppress(OSError):
+        new.rename(path)  # it replaces no folder that holds anything
+        return
+    old = (
+        {Path(name).name for name in _information(path)["relative_file_paths"]}
+        if notes_of(path)
+        else set()
+    )
+    names = set(_information(new)["relative_file_paths"])
+    for name in names - old:
+        refuse_existing(path / name)
+    for name in (*names, "metadata.yaml"):
+        (new / name).replace(path / name)
+    for name in old - names:
+        (path / name).unlink()
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import shutil
 import threading
 from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from yolo_trt_ros.io.bags.writer import remove_partial
-from yolo_trt_ros.offline.fleet.job import DONE, FAILED, BagReport, Job
+from yolo_trt_ros.offline.fleet.job import FAILED, BagReport, Job, scratch_for
 from yolo_trt_ros.offline.fleet.workers import Pool, Remote, WorkerDied
 
 TRIES = 3
@@ -50,12 +50,12 @@ class _Lane:
             except WorkerDied as death:
                 deaths.append(f"its worker died ({death})")
                 self._drop_worker()
-                remove_partial(output)
+                shutil.rmtree(scratch_for(output), ignore_errors=True)
                 # It may have died just after finishing.
                 if not (finished := self._job.settled(name, bag, output)):
                     continue
                 report = finished
-            if report.status == DONE and not _is_there(output):
+            if report.status != FAILED and not _is_there(output):
                 error = f"{output} is only on the worker's machine; use a folder that all share"
                 report = BagReport(name, FAILED, error=error, stops_the_run=True)
             report.warnings += [f"{death}, and was replaced" for death in deaths]

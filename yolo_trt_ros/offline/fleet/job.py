@@ -20,14 +20,14 @@ from yolo_trt_ros.inference.idle_settings import WITH_THREADS
 from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.bags.storage_files import present_files
-from yolo_trt_ros.io.bags.writer import notes_of, remove_partial
+from yolo_trt_ros.io.bags.writer import move_into_place, notes_of
 from yolo_trt_ros.offline.bag_cameras import find_cameras
-from yolo_trt_ros.offline.replay import TALLY_NOTE, Replay
+from yolo_trt_ros.offline.replay import DAMAGE_NOTE, TALLY_NOTE, Replay
 from yolo_trt_ros.perception.parameters.values import selection_for, settings_for
 from yolo_trt_ros.system.files import digest
 
 RUN_NOTE = "yolo_trt_ros.run"
-DONE, SKIPPED, FAILED = "done", "skipped", "failed"
+DONE, SKIPPED, INCOMPLETE, FAILED = "done", "skipped", "incomplete", "failed"
 _SAMPLED_BYTES = 1 << 16
 
 
@@ -37,6 +37,14 @@ def _sample(file: Path) -> tuple[int, str]:
         start, size = stream.read(_SAMPLED_BYTES), stream.seek(0, os.SEEK_END)
         stream.seek(max(size - _SAMPLED_BYTES, 0))
         return size, digest(start + stream.read())
+
+
+def _is_a_result(path: Path) -> bool:
+    return path.is_dir() and (path.name.startswith(".") or RUN_NOTE in notes_of(path))
+
+
+def scratch_for(output: Path) -> Path:
+    return output.with_name(f".{output.name}.new")
 
 
 @dataclass
@@ -83,16 +91,19 @@ class Job:
 
     def settled(self, name: str, bag: Path, output: Path) -> BagReport | None:
         """The report on a bag that is not to be run, since its result is there."""
-        if not output.exists():
+        # A bag within a bag's folder has its result within that bag's.
+        if not output.exists() or (output.is_dir() and all(map(_is_a_result, output.iterdir()))):
             return None
         notes = notes_of(output)
         if notes.get(RUN_NOTE) == self.mark_for(bag):
-            return BagReport(name, SKIPPED, **json.loads(notes[TALLY_NOTE]))
+            totals, damage = json.loads(notes[TALLY_NOTE]), notes.get(DAMAGE_NOTE, "")
+            return BagReport(name, INCOMPLETE if damage else SKIPPED, **totals, error=damage)
         if RUN_NOTE not in notes:
             return BagReport(name, FAILED, error=f"{output} is in the way; move or delete it")
         error = (
-            f"{output} was made from another model, parameters or recording; choose another "
-            "folder, or replace it with --redo"
+            f"{output} was made from another model, parameters, recording or version of this "
+            "package, or by a served model, which may have changed; choose another folder, or "
+            "replace it with --redo"
         )
         return None if self.may_replace else BagReport(name, FAILED, error=error)
 
@@ -123,18 +134,16 @@ class Worker:
         return report
 
     def _replay(self, path: Path, output: Path, report: BagReport) -> None:
-        beside = output.with_name(f".{output.name}.new")
-        shutil.rmtree(beside, ignore_errors=True)
-        remove_partial(output)
-        new = beside / output.name if output.exists() else output
+        """An old result goes only once the new one is whole."""
+        shutil.rmtree(beside := scratch_for(output), ignore_errors=True)
         with open_bag(path) as bag, ExitStack() as stack:
             stack.callback(shutil.rmtree, beside, ignore_errors=True)
-            replay = self._job.replay_of(bag)
+            replay, new = self._job.replay_of(bag), beside / output.name
             report.stops_the_run = True
             self._loaded = self._loaded or self._job.load(replay)
             report.stops_the_run = False
             tally = replay.run(self._loaded, new, {RUN_NOTE: self._job.mark_for(path)})
-            if new != output:  # the old result goes only once the new one is whole
-                output.rename(beside / f"{output.name}.old")
-                new.rename(output)
-        vars(report).update(tally.totals(), status=DONE)
+            move_into_place(new, output)
+        vars(report).update(
+            tally.totals(), status=INCOMPLETE if bag.damage else DONE, error=bag.damage
+        )

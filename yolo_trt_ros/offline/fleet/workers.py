@@ -7,6 +7,8 @@ import os
 import signal
 import socket
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,6 +21,8 @@ from yolo_trt_ros.offline.fleet.job import BagReport, Job, Worker
 from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.cores import usable_cores
 from yolo_trt_ros.system.extras import require
+
+STOP_SECONDS = 3
 
 
 class WorkerDied(Exception):
@@ -34,9 +38,19 @@ class Remote(Protocol):
 Pool = Tuple[Callable[[], Remote], int]  # what starts a worker, and how many there may be
 
 
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(STOP_SECONDS)
+    os._exit(1)
+
+
 def _serve(job: Job, connection: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent, which then ends us
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that no partial bag is left
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     keep_freed_memory()
     worker = Worker(job)
     with suppress(EOFError, ConnectionError):
@@ -63,7 +77,7 @@ class _Process:
 
     def stop(self) -> None:
         self._process.terminate()
-        self._process.join(3)
+        self._process.join(STOP_SECONDS)
         self._process.kill()
 
 
