@@ -23,10 +23,11 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu  # noqa: E402
-from yolo_trt_ros.system.requirements import EXTRAS, REQUIRED  # noqa: E402
+from yolo_trt_ros.system.requirements import EXTRAS, OLDEST_OPENCV, REQUIRED  # noqa: E402
 
-# Ubuntu 20.04's pip does not know the wheels of ONNX Runtime for aarch64.
-NEW_ENOUGH_PIP = "pip>=22"
+# Ubuntu 20.04's pip does not know the wheels of ONNX Runtime for aarch64, and 22.04's lets the
+# system's packages into pycuda's build.
+NEW_ENOUGH_PIP = "pip>=22.3"
 
 
 def declared_requirements(extras: list[str]) -> list[str]:
@@ -35,13 +36,28 @@ def declared_requirements(extras: list[str]) -> list[str]:
     return REQUIRED + [requirement for extra in extras for requirement in EXTRAS[extra]]
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+def has_usable_opencv() -> bool:
+    """Ubuntu 20.04's own is too old, where it stands in place of JetPack's."""
+    command = [sys.executable, "-c", "import cv2; print(cv2.__version__)"]
+    version = subprocess.run(command, capture_output=True, text=True, cwd=sys.prefix).stdout
+    return release_of(version) >= OLDEST_OPENCV
+
+
 def beside_system(
     requirements: list[str], numpy_version: str | None, has_opencv: bool
 ) -> list[str]:
+    """numpy's comes last."""
     kept = [name for name in requirements if not (has_opencv and name.startswith("opencv"))]
     if numpy_version is None:
         return kept
-    if tuple(map(int, numpy_version.split(".")[:2])) < (1, 24):
+    if release_of(numpy_version) >= (2,) and sys.version_info < (3, 11):
+        # On a Jetson these Pythons get ONNX Runtime 1.18, which does not import with numpy 2.
+        return [*kept, "numpy<2"]
+    if release_of(numpy_version) < (1, 24):
         # Ubuntu 22.04's 1.21.5 is too old for ONNX Runtime, and 1.24 breaks its other packages.
         return [*kept, f"numpy>={numpy_version},<1.24"]
     return [*kept, f"numpy=={numpy_version}"]
@@ -140,14 +156,18 @@ def main() -> None:
     pip(*install, "--quiet", NEW_ENOUGH_PIP)
     must_cover_numpy = hide_users_numpy()
     numpy_version = importlib.metadata.version("numpy") if is_installed("numpy") else None
-    requirements = beside_system(requirements, numpy_version, is_installed("cv2"))
+    requirements = beside_system(requirements, numpy_version, has_usable_opencv())
     if arguments.save_wheels:
         pip("wheel", "--wheel-dir", arguments.save_wheels, NEW_ENOUGH_PIP, *requirements)
         return
     pip(*install, *requirements)
-    if must_cover_numpy and not any(Path(sysconfig.get_path("purelib")).glob("numpy")):
+    if (
+        must_cover_numpy
+        and numpy_version
+        and not any(Path(sysconfig.get_path("purelib")).glob("numpy"))
+    ):
         # The user's comes before the system's on the path, and only this folder before that.
-        pip(*install, "--ignore-installed", "--no-deps", f"numpy=={numpy_version}")
+        pip(*install, "--ignore-installed", "--no-deps", requirements[-1])
 
 
 if __name__ == "__main__":

@@ -61,3 +61,10 @@ def test_doctor_names_the_package_of_a_missing_dla_compiler(tmp_path):
     assert re.search(r"ok +onnxruntime .* runs a model", done.stdout)
     if importlib.util.find_spec("cuda"):
         assert re.search(r"ok +cuda-bindings +NVRTC .* compiles for sm_87", done.stdout)
+
+
+def test_doctor_finds_a_library_that_imports_but_is_too_old(tmp_path):
+    (tmp_path / "scipy").mkdir()
+    (tmp_path / "scipy/optimize.py").write_text("def linear_sum_assignment(cost_matrix): pass")
+    done = doctor_beside(tmp_path, "scipy/__init__", "__version__ = '1.3.3'")
+    assert re.search(r"missing +scipy .*1\.3\.3 does not work.*maximize.*scipy>=1\.6", done.stdout)

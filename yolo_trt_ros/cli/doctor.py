@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import importlib.metadata
+import logging
 import os
 import platform
 import re
@@ -16,7 +17,7 @@ from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_tex
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu
 from yolo_trt_ros.system.child import trouble_with
-from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.extras import how_to_install, require
 
 FIRST_L4T_OF_JETPACK_5_1 = (35, 2)
 ORIN = (8, 7)
@@ -57,7 +58,7 @@ def _middleware() -> str:
     _ros_package("rclpy")
     if advice := require("yolo_trt_ros.ros.transport.fast_dds", "this").large_image_advice():
         raise InputError(advice)
-    return "not Fast DDS's default"
+    return "fit for large images"
 
 
 def _cv_bridge() -> str:
@@ -73,12 +74,13 @@ def _gpu() -> str:
 
 
 def _open_a_session() -> None:
-    from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-    from yolo_trt_ros.models.tensors import zeros_for
+    logging.disable(logging.INFO)
+    from yolo_trt_ros.inference.detector import Detector
     from yolo_trt_ros.sample import SAMPLE_MODEL
+    from yolo_trt_ros.sample.scene import moving_scene
 
-    network = OnnxRuntimeNetwork(SAMPLE_MODEL.read_bytes())
-    network.run(zeros_for(network.inputs))
+    if len(Detector(SAMPLE_MODEL, "onnxruntime").detect([moving_scene(0).picture])[0]) != 3:
+        raise InputError("the sample model does not find its three shapes")
 
 
 def _onnxruntime() -> str:
@@ -91,6 +93,18 @@ def _onnxruntime() -> str:
             )
         raise InputError(trouble)
     return f"{_library('onnxruntime')} runs a model"
+
+
+def _feature(module: str, distribution: str, trial: str) -> str:
+    """A library that imports may still be too old, or built for another numpy."""
+    version = _library(module, distribution)
+    try:
+        getattr(importlib.import_module("yolo_trt_ros.cli.shared.trials"), trial)()
+    except Exception as error:
+        raise InputError(
+            f"{version} does not work ({one_line(error, 150)}): {how_to_install(module)}"
+        ) from error
+    return f"{version} works"
 
 
 def _compile_a_kernel(target: tuple[int, int]) -> None:
@@ -112,30 +126,35 @@ def _nvrtc(has_gpu: bool) -> str:
 def _checks(has_gpu: bool) -> list[Check]:
     checks: list[Check] = [
         ("numpy", "everything", True, partial(_library, "numpy")),
-        ("OpenCV", "everything", True, partial(_library, "cv2")),
+        ("OpenCV", "everything", True, partial(_feature, "cv2", "", "opencv")),
         ("PyYAML", "everything", True, partial(_library, "yaml")),
         ("Pillow", "picture files, CompressedImage", True, partial(_library, "PIL")),
-        ("simplejpeg", "noticing damaged JPEGs", False, partial(_library, "simplejpeg")),
+        ("simplejpeg", "JPEG", True, partial(_feature, "simplejpeg", "", "jpeg")),
         ("tqdm", "the commands", True, partial(_library, "tqdm")),
         ("TensorRT", "the GPU", has_gpu, lambda: version_text(import_tensorrt())),
         ("pycuda", "the GPU", has_gpu, _gpu),
         ("cuda-bindings", "the GPU", has_gpu, partial(_nvrtc, has_gpu)),
         ("onnx", ".onnx and Darknet models", not has_gpu, partial(_library, "onnx")),
         ("onnxruntime", "the CPU, building engines", not has_gpu, _onnxruntime),
-        ("LiteRT", ".tflite models", False, partial(_library, "ai_edge_litert", "ai-edge-litert")),
+        (
+            "LiteRT",
+            ".tflite models",
+            False,
+            partial(_library, "ai_edge_litert.interpreter", "ai-edge-litert"),
+        ),
         ("rclpy", "the node", False, partial(_ros_package, "rclpy")),
         ("vision_msgs", "the node", False, partial(_ros_package, "vision_msgs.msg")),
         ("DDS set-up", "large images", False, _middleware),
         ("tf2_msgs", "lidar, target_frame", False, partial(_ros_package, "tf2_msgs.msg")),
         ("cv_bridge", "rare encodings", False, _cv_bridge),
-        ("PyAV", "H.264 and H.265 topics", False, partial(_library, "av")),
-        ("scipy", "tracking", False, partial(_library, "scipy")),
-        ("rosbags", "replay, compare", False, partial(_library, "rosbags", "rosbags")),
+        ("PyAV", "H.264 and H.265 topics", False, partial(_feature, "av", "", "video")),
+        ("scipy", "tracking", False, partial(_feature, "scipy", "", "tracking")),
+        ("rosbags", "replay, compare", False, partial(_feature, "rosbags", "rosbags", "bags")),
         (
             "pycocotools",
             "eval, masks in --json",
             False,
-            partial(_library, "pycocotools.mask", "pycocotools"),
+            partial(_feature, "pycocotools.mask", "pycocotools", "coco"),
         ),
         (
             "tritonclient",
@@ -143,6 +162,8 @@ def _checks(has_gpu: bool) -> list[Check]:
             False,
             partial(_library, "tritonclient.grpc", "tritonclient"),
         ),
+        ("matplotlib", "eval --plots", False, partial(_feature, "matplotlib", "", "plots")),
+        ("Ray", "replay --ray", False, partial(_library, "ray")),
         ("huggingface_hub", "hf:// models", False, partial(_library, "huggingface_hub")),
     ]
     if TEGRA_RELEASE.exists():

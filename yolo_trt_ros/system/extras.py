@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import shlex
 import sys
 from types import ModuleType
 
 from yolo_trt_ros.core.errors import InputError, one_line
-from yolo_trt_ros.system.requirements import EXTRAS_FROM_PYTHON_3_10
+from yolo_trt_ros.system.requirements import EXTRAS, EXTRAS_FROM_PYTHON_3_10
 
+_DISTRIBUTIONS = {"cv2": "opencv-python-headless", "PIL": "pillow", "yaml": "pyyaml"}
 EXTRA_OF_MODULE = {
     "ai_edge_litert": "litert",
     "av": "video",
@@ -30,10 +32,15 @@ def how_to_install(module: str) -> str:
     extra = EXTRA_OF_MODULE.get(module.partition(".")[0])
     if extra in EXTRAS_FROM_PYTHON_3_10 and sys.version_info < (3, 10):
         return "it needs Python 3.10 or later, so do this on another machine"
-    target = f"'.[{extra}]'" if extra else "."
+    needs = EXTRAS[extra] if extra else [_DISTRIBUTIONS.get(module, module)]
+    if module.startswith(__name__.partition(".")[0]):
+        needs = ["onnx", "onnxruntime"]  # all that our own lazy modules import
+    names = [
+        shlex.quote(need.partition(";")[0]) for need in needs if "python_version <" not in need
+    ]
     # The script sees to the GPU's libraries by itself.
     script = "scripts/install-jetson" + (f" {extra}" if extra and extra != "cuda" else "")
-    return f"run `{script}` on a robot, or `pip install {target}` in the source folder"
+    return f"run `{script}` on a robot, or else `pip install {' '.join(names)}`"
 
 
 def require(module: str, purpose: str) -> ModuleType:

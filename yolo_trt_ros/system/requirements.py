@@ -4,14 +4,15 @@ from __future__ import annotations
 
 # These abort on import where some cores are offline, as in an AGX Orin's default power mode.
 _ABORTING_ON_ARM = ",".join(f"!=1.{minor}.*" for minor in range(19, 27))
+OLDEST_OPENCV = (4, 5, 4)
 REQUIRED = [
     "numpy>=1.21",
     "onnx>=1.15",
     # These Pythons are left with ONNX Runtime 1.18, which needs an onnx of its time.
     'onnx<1.18; platform_machine == "aarch64" and python_version < "3.11"',
-    'onnxruntime>=1.18; platform_machine != "aarch64"',
-    f'onnxruntime>=1.18,{_ABORTING_ON_ARM}; platform_machine == "aarch64"',
-    "opencv-python-headless>=4.5.4",
+    'onnxruntime>=1.18.1; platform_machine != "aarch64"',
+    f'onnxruntime>=1.18.1,{_ABORTING_ON_ARM}; platform_machine == "aarch64"',
+    "opencv-python-headless>={}.{}.{}".format(*OLDEST_OPENCV),
     "pillow>=9",
     "pyyaml>=5.4",
     "simplejpeg>=1.6",
@@ -21,11 +22,11 @@ EXTRAS_FROM_PYTHON_3_10 = ("bags", "litert", "ray", "video")
 _FROM_3_10 = 'python_version >= "3.10"'
 _FEATURES = {
     "bags": [f"{name}; {_FROM_3_10}" for name in ("mcap>=1.1", "rosbags>=0.11", "zstandard")],
-    "coco": ["pycocotools"],
+    "coco": ["pycocotools>=2.0.4"],
     "hub": ["huggingface_hub"],
     "litert": [f"ai-edge-litert; {_FROM_3_10}"],
-    "plots": ["matplotlib"],
-    "tracking": ["scipy"],
+    "plots": ["matplotlib>=3.3"],
+    "tracking": ["scipy>=1.6"],
     "triton": ["tritonclient[grpc,http]"],
     # From this version on, FFmpeg reports an H.265 frame that builds on a lost one.
     "video": [f"av>=16; {_FROM_3_10}"],
