@@ -16,10 +16,12 @@ from onnx import numpy_helper
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from support.bags import write_bag, write_messages
 from support.graphs import naive_fp16
 from support.reference import corners, mask_of
 from support.rescaled import rescaled
 from support.scenes import assert_finds_scene
+from support.sensor_messages import compressed_message
 from support.yolox import yolox_entries
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene, render
@@ -262,3 +264,60 @@ def test_bench_gives_a_table_and_json(cli, tmp_path):
         "total",
     ]
     assert all(stage in output for stage in stages)
+
+
+@pytest.mark.parametrize(
+    "given", [["left", "right", "all"], ["left/0001.png", "right/0001.png", "all"]]
+)
+def test_pictures_of_like_names_keep_their_own_results(cli, tmp_path, given):
+    for name in (
+        "left/0001.png",
+        "right/0001.png",
+        "all/a_4.png",
+        "all/a.jpg",
+        "all/a.png",
+        "all/7.png",
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        cv2.imwrite(str(tmp_path / name), moving_scene(0).picture)
+    flags = ("--json", tmp_path / "found.json", "--out", tmp_path / "out")
+    assert cli("detect", SAMPLE_MODEL, *(tmp_path / name for name in given), *flags)[0] == 0
+    ids = {entry["image_id"] for entry in json.loads((tmp_path / "found.json").read_text())}
+    assert len(ids) == len(list((tmp_path / "out").iterdir())) == 6 and 7 in ids
+
+
+def test_a_folder_gives_all_that_it_holds_also_through_links(cli, tmp_path):
+    picture, folder = moving_scene(0, 160, 120).picture, tmp_path / "all"
+    folder.mkdir(), (tmp_path / "elsewhere").mkdir()
+    write_bag(folder / "bag", [picture], "mcap")
+    for name in ("elsewhere/a.png", "all/b.png", "all/bag/c.png"):
+        cv2.imwrite(str(tmp_path / name), picture)
+    (folder / "linked").symlink_to(tmp_path / "elsewhere")
+    (folder / "circle").symlink_to(folder)
+    (folder / "gone.png").symlink_to(tmp_path / "nothing")
+    code, output, errors = cli("detect", SAMPLE_MODEL, folder)
+    names = [line.partition(":")[0] for line in output.splitlines()]
+    assert names == ["b.png", "bag#000000", "bag/c.png", "linked/a.png"]
+    assert code == 2 and "gone.png" in errors
+
+
+@pytest.mark.parametrize(
+    "data", [b"\0\0\0\1\x40\1junk", b"\0\0\0\1\x26\1junk", b"\0\0\0\1\2\1junk"]
+)
+@pytest.mark.parametrize("verb", ["detect", "replay"])
+def test_video_without_a_decodable_frame_is_refused_by_its_format(cli, tmp_path, verb, data):
+    pytest.importorskip("av")
+    sent = [
+        ("/video", "CompressedImage", k, compressed_message("h265", data, k)) for k in range(1, 4)
+    ]
+    flags = ("-o" if verb == "replay" else "--json", tmp_path / "out")
+    code, _, errors = cli(verb, SAMPLE_MODEL, write_messages(tmp_path / "in", sent), *flags)
+    assert code == 2 and "'h265' stream has no decodable frame" in errors.splitlines()[-1]
+
+
+def test_json_with_masks_asks_for_its_library_before_any_inference(
+    cli, scenes, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "pycocotools.mask", None)
+    code, output, errors = cli("detect", SAMPLE_MODEL, scenes, "--json", tmp_path / "found.json")
+    assert code == 2 and not output and "pip install 'pycocotools" in errors

@@ -11,9 +11,10 @@ from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
-from yolo_trt_ros.offline.coco import result_entries
+from yolo_trt_ros.offline.coco import image_ids, result_entries
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import write_atomically
 
 
@@ -33,23 +34,28 @@ def run(arguments: argparse.Namespace) -> int:
     pictures = list_pictures(arguments.pictures, common.topic_of(arguments))
     refuse_overwriting(arguments, arguments.json)
     overlays = PictureFolder(arguments.out) if arguments.out else None
-    entries: list[str] = []
+    entries: dict[str, list[str]] = {}
     problems: list[str] = []
-    succeeded = False
     with common.load_model(arguments.model, arguments) as loaded:
+        if arguments.json and loaded.model.layout.task.has_masks:
+            require("pycocotools.mask", "--json with masks")
         masks = bool(arguments.json or overlays)
         for name, frame, result in detect_each(loaded, pictures, problems, masks):
             if isinstance(result, FrameError):
                 problems.append(f"{name}: {result}")
                 continue
-            succeeded = True
             found = ", ".join(f"{count} {label}" for label, count in Counter(result.labels).items())
             print(f"{name}: {found or 'nothing'}")
             if arguments.json:
-                entries += map(json.dumps, result_entries(name, result))
+                entries[name] = list(map(json.dumps, result_entries(name, result)))
             if overlays:
                 overlays.save(name, draw_overlay(frame, result))
-    if arguments.json and succeeded:
-        write_atomically(arguments.json, ("[\n" + ",\n".join(entries) + "\n]\n").encode())
+    if entries:
+        lines = (
+            f'{{"image_id": {json.dumps(image_id)}, {entry[1:]}'
+            for name, image_id in image_ids(entries).items()
+            for entry in entries[name]
+        )
+        write_atomically(arguments.json, ("[\n" + ",\n".join(lines) + "\n]\n").encode())
     refuse_if_any(problems)
     return 0

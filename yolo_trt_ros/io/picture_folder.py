@@ -21,8 +21,9 @@ class PictureFolder:
         stem = (name.replace("#", "_") if "#" in name else str(Path(name).with_suffix(""))).replace(
             "/", "_"
         )
-        stem += f"_{len(self._used)}" if stem in self._used else ""
-        self._used.add(stem)
+        while stem.casefold() in self._used:  # as some disks compare names
+            stem += f"_{len(self._used)}"
+        self._used.add(stem.casefold())
         path = self._folder / f"{stem}.overlay.jpg"
         write_atomically(
             path, cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()

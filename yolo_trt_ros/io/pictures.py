@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,14 +13,16 @@ import cv2
 
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.io.bags.finding import bags_among
 from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.codecs.compressed import decode_file
+from yolo_trt_ros.io.codecs.jpeg import LeftOvers
 from yolo_trt_ros.io.codecs.jpeg_frame import decoded
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, ReadFrame
 from yolo_trt_ros.io.image_stream import ImageStream
-from yolo_trt_ros.system.files import read_small
+from yolo_trt_ros.system.files import files_below, read_small
 
 log = logging.getLogger(__name__)
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
@@ -32,15 +35,19 @@ class Picture(NamedTuple):
     load: Callable[[], Frame]
 
 
-def _load_file(path: Path) -> Frame:
-    return decode_file(read_small(path, MAX_PICTURE_BYTES))
+def load_file(path: Path, left_overs: LeftOvers | None = None) -> Frame:
+    try:
+        content = read_small(path, MAX_PICTURE_BYTES)
+    except InputError as error:
+        raise FrameError(str(error), "unreadable file") from error
+    return decode_file(content, left_overs.for_one_frame() if left_overs else None)
 
 
-def _video(path: Path) -> Iterator[Picture]:
+def _video(path: Path, name: str) -> Iterator[Picture]:
     capture, count = cv2.VideoCapture(str(path)), 0
     try:
         while (pixels := capture.read()[1]) is not None:
-            yield Picture(f"{path.name}#{count:06}", partial(Frame, pixels))
+            yield Picture(f"{name}#{count:06}", partial(Frame, pixels))
             count += 1
         if not count:
             raise InputError(f"{path} is no video that OpenCV reads; convert it to MJPEG or H.264")
@@ -57,7 +64,7 @@ def _frame_of(read: ReadFrame | FrameError) -> Frame:
 
 
 def _frames_in(bag: Bag, topic: str) -> Iterator[ReadFrame | FrameError]:
-    stream, failure, count = ImageStream(), None, 0
+    stream, count = ImageStream(), 0
     for message in bag.messages([topic]):
         try:
             for read in stream.add(message.data, bag.types[topic] == COMPRESSED_IMAGE):
@@ -67,46 +74,76 @@ def _frames_in(bag: Bag, topic: str) -> Iterator[ReadFrame | FrameError]:
             # A recording seldom starts on a key frame, and that is no fault.
             if count or error.kind != AWAITING_KEY_FRAME:
                 yield error
-            else:
-                failure = error
-    yield from (delayed := stream.end())
-    if failure and not (count or delayed):
-        yield failure
+    if not bag.counts[topic]:
+        yield FrameError(f"{topic} has no message; choose another with --topic")
+    try:
+        yield from stream.end()
+    except FrameError as error:
+        yield error
 
 
-def _bag(path: Path, asked: str | None) -> Iterator[Picture]:
+def _bag(path: Path, name: str, asked: str | None) -> Iterator[Picture]:
     with open_bag(path) as bag:
         for index, read in enumerate(_frames_in(bag, bag.image_topic(asked))):
-            yield Picture(f"{path.name}#{index:06}", partial(_frame_of, read))
+            yield Picture(f"{name}#{index:06}", partial(_frame_of, read))
 
 
-def _folder(path: Path) -> list[Picture]:
-    files = (file for file in path.rglob("*") if file.suffix.lower() in PICTURE_SUFFIXES)
-    names = sorted(file.relative_to(path) for file in files if file.is_file())
-    names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
-    if not names:
+def _has_suffix(path: Path, suffixes: Sequence[str]) -> bool:
+    return path.suffix.lower() in suffixes
+
+
+def picture_files(path: Path) -> list[Path]:
+    """Those in a folder and below it; or the one file."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist; check the path")
+    if not path.is_dir():
+        return [path]
+    if not (files := [file for file in files_below(path) if _has_suffix(file, PICTURE_SUFFIXES)]):
         raise InputError(f"{path} holds no pictures ({' '.join(PICTURE_SUFFIXES)}); check the path")
-    return [Picture(str(name), partial(_load_file, path / name)) for name in names]
+    return files
+
+
+def _sources_in(path: Path) -> dict[Path, str]:
+    """Each picture, video and bag, with its name."""
+    if not path.is_dir():
+        return dict.fromkeys([path] if is_bag(path) else picture_files(path), path.name)
+    files = list(files_below(path))
+    found = [file for file in files if _has_suffix(file, (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES))]
+    found = sorted({*found, *bags_among(files)}) or picture_files(path)
+    return {each: path.name if each == path else str(each.relative_to(path)) for each in found}
+
+
+def _named(paths: Sequence[Path]) -> dict[Path, str]:
+    """Where two would have one name, all are named from the folder that holds them all."""
+    names = {
+        Path(os.path.abspath(source)): name
+        for path in paths
+        for source, name in _sources_in(path.expanduser()).items()
+    }
+    if len(set(names.values())) == len(names):
+        return names
+    top = os.path.commonpath([source.parent for source in names])
+    return {source: str(source.relative_to(top)) for source in names}
 
 
 def list_pictures(paths: Sequence[Path], topic: str | None = None) -> Iterator[Picture]:
-    """Checks the paths at once; reads them lazily."""
-    paths = [path.expanduser() for path in paths]
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist; check the path")
+    """Checks the paths at once; reads them lazily. Among several, a bad recording fails alone."""
+    sources, left_overs = _named(paths), LeftOvers()
 
-    def of(path: Path) -> Iterator[Picture] | list[Picture]:
-        if is_bag(path):
-            return _bag(path, topic)
-        if path.is_dir():
-            return _folder(path)
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            return _video(path)
-        return [Picture(path.name, partial(_load_file, path))]
+    def of(path: Path, name: str) -> Iterator[Picture]:
+        try:
+            if _has_suffix(path, VIDEO_SUFFIXES) and not path.is_dir():
+                yield from _video(path, name)
+            elif path.is_dir() or is_bag(path):
+                yield from _bag(path, name, topic)
+            else:
+                yield Picture(name, partial(load_file, path, left_overs))
+        except InputError as error:
+            if len(sources) == 1:
+                raise
+            yield Picture(name, partial(_frame_of, FrameError(str(error))))
 
-    groups = [of(path) for path in paths]
-    return (picture for group in groups for picture in group)
+    return (picture for source in sources.items() for picture in of(*source))
 
 
 def load_picture(picture: Picture) -> Frame:

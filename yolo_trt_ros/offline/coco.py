@@ -1,10 +1,10 @@
-"""Results in COCO's format, and their mAP through pycocotools."""
+"""Results in COCO's format."""
 
 from __future__ import annotations
 
-import contextlib
-import io
 import re
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,6 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.system.extras import require
 
-BODY_KEYPOINTS = 17
-
 
 def _image_id(name: str) -> int | str:
     """The file's stem, as a number if it is one. A frame of a video or bag keeps its whole name."""
@@ -23,14 +21,22 @@ def _image_id(name: str) -> int | str:
     return int(stem) if re.fullmatch(r"[0-9]+", stem) else stem
 
 
+def image_ids(names: Collection[str]) -> dict[str, int | str]:
+    """Pictures that would share an id keep their whole names."""
+    ids = {name: _image_id(name) for name in names}
+    uses = Counter(ids.values())
+    return {name: id_ if uses[id_] == 1 and id_ not in ids else name for name, id_ in ids.items()}
+
+
 def result_entries(file_name: str, result: Result) -> list[dict[str, Any]]:
+    """Without their `image_id`."""
+
     def rounded(values: np.ndarray, digits: int = 2) -> Any:
         return values.astype(float).round(digits).tolist()
 
     entries = []
     for index, (label, box) in enumerate(zip_equal(result.labels, result.boxes)):
         entry = {
-            "image_id": _image_id(file_name),
             "file_name": file_name,
             "category_id": int(result.class_ids[index]),
             "label": label,
@@ -51,25 +57,3 @@ def result_entries(file_name: str, result: Result) -> list[dict[str, Any]]:
             entry["refined_score"] = rounded(result.refined_scores[index], 5)
         entries.append(entry)
     return entries
-
-
-def coco_evaluation(truth: dict[str, Any], entries: list[dict[str, Any]], kind: str) -> Any:
-    """pycocotools' COCOeval, run to its end. `kind` is "bbox", "segm" or "keypoints"."""
-    keys = ("image_id", "category_id", "score", "segmentation" if kind == "segm" else kind)
-    with contextlib.redirect_stdout(io.StringIO()):
-        indexed, found = (require("pycocotools.coco", "eval").COCO() for _ in range(2))
-        indexed.dataset = {"info": {}, **truth}
-        indexed.createIndex()
-        if entries:
-            found = indexed.loadRes([{key: entry[key] for key in keys} for entry in entries])
-        evaluation = require("pycocotools.cocoeval", "eval").COCOeval(indexed, found, kind)
-        if (
-            kind == "keypoints"
-            and entries
-            and (count := len(entries[0][kind]) // 3) != BODY_KEYPOINTS
-        ):
-            evaluation.params.kpt_oks_sigmas = np.full(count, 1 / count)  # as Ultralytics has it
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    return evaluation

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import logging
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +45,20 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+def amount(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is no number from 0 up")
+    return float(text)
+
+
 def count(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is less than 1")
     return int(text)
 
 
-def key_and_value(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
+def key_and_value(text: str, split: Callable[[str, str], Any] = str.partition) -> tuple[str, str]:
+    key, equals, value = split(text, "=")
     if not equals:
         raise argparse.ArgumentTypeError(f"write {text} as KEY=VALUE")
     return key.strip(), value.strip()
@@ -63,7 +71,11 @@ class _PrecisionGiven(argparse.Action):
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("the model").add_argument
-    flag("--description", metavar="YAML", help="a model description; see config/models")
+    flag(
+        "--description",
+        metavar="YAML",
+        help="a model description, or the name of one in config/models",
+    )
     flag("--labels", metavar="FILE", help="class names, one a line; or the word coco")
     flag("--input-size", metavar="WxH", help="for a model with a dynamic input size")
     flag(
@@ -122,7 +134,7 @@ def add_detector_flags(
     flag(
         "--class-threshold",
         action="append",
-        type=key_and_value,
+        type=partial(key_and_value, split=str.rpartition),
         metavar="NAME=S",
         help="one class's own threshold",
     )

@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.io.bags.storage_files import is_bag
-from yolo_trt_ros.io.pictures import PICTURE_SUFFIXES
+from yolo_trt_ros.io.bags.finding import bags_among
+from yolo_trt_ros.io.bags.storage_files import is_bag, present_files
+from yolo_trt_ros.io.pictures import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from yolo_trt_ros.models.description import files_named_in
 from yolo_trt_ros.models.source import KIND_OF_SUFFIX
 from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.files import files_below
 from yolo_trt_ros.system.paths import user_path
 
 log = logging.getLogger(__name__)
+_READ_IN_FOLDERS = {*PICTURE_SUFFIXES, *VIDEO_SUFFIXES, ".mcap", ".db3", ".db3-wal", ".bag"}
 _READ = (
     "model", "reference", "candidate", "pictures", "annotations", "bag", "description", "labels",
     "calibration", "params_file", "plugin_libraries", "delegate", "ignore_mask", "classifier",
@@ -28,18 +31,13 @@ _READ = (
 def with_companions(path: Path) -> Iterator[Path]:
     yield path
     kind = KIND_OF_SUFFIX.get(path.suffix.lower())
-    if is_bag(path):
-        folder = path if path.is_dir() else path.parent
-        yield folder / "metadata.yaml"
-        if path.is_dir() or path.name == "metadata.yaml":
-            yield from (
-                file
-                for file in folder.iterdir()
-                if {".mcap", ".db3", ".db3-wal"} & set(file.suffixes)
-            )
-    elif path.is_dir():
-        files = (file for file in path.rglob("*") if file.suffix.lower() in PICTURE_SUFFIXES)
-        yield from (file for file in files if not file.name.endswith(".overlay.jpg"))
+    if path.is_dir() or path.name == "metadata.yaml":
+        for file in files_below(path if path.is_dir() else path.parent):
+            is_read = _READ_IN_FOLDERS.intersection(map(str.lower, file.suffixes))
+            if (is_read and not file.name.endswith(".overlay.jpg")) or file.name == "metadata.yaml":
+                yield file
+    elif is_bag(path):
+        yield from (path.with_name("metadata.yaml"), *present_files(path))
     elif kind == "darknet":
         yield from (path.with_suffix(".weights"), path.with_suffix(".names"))
     elif kind == "engine":
@@ -78,7 +76,8 @@ def warn_of_idle_topics(arguments: argparse.Namespace) -> None:
         return
     pictures = given.get("pictures") or []
     paths = [*(pictures if isinstance(pictures, list) else [pictures]), given.get("calibration")]
-    if not any(path and is_bag(user_path(path)) for path in paths):
+    given_paths = map(user_path, filter(None, paths))
+    if not any(is_bag(p) or (p.is_dir() and bags_among(files_below(p))) for p in given_paths):
         log.warning("--topic has no effect: no input is a bag")
     elif len(arguments.topics) > 1:
         log.warning("only the first --topic has an effect; `replay` takes several")
