@@ -8,13 +8,13 @@ from functools import lru_cache
 from typing import Any, Callable, Tuple
 
 import numpy as np
-import simplejpeg
 
 from yolo_trt_ros.core.errors import FrameError, one_line
+from yolo_trt_ros.system.extras import require
 
 # libjpeg's words for lost data. Its other warnings are about harmless quirks of encoders.
 _LOST = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST", re.IGNORECASE)
-_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(d[0-79])")
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
 _FEW_BYTES, _HISTORY, _SIZES = 100, 200, 64
 
 # Whether that many bytes may be left over after a picture of that width and height.
@@ -48,9 +48,10 @@ def decode_jpeg(
     data: bytes, size: tuple[int, int], may_leave_over: MayLeaveOver | None, **options: Any
 ) -> np.ndarray | None:
     """None for an odd but whole file, which is left to OpenCV. `options` are simplejpeg's."""
+    decode = require("simplejpeg", "decoding JPEG").decode_jpeg
     pixels, warning, count = None, "", 0
     try:
-        pixels = simplejpeg.decode_jpeg(data, **options)
+        pixels = decode(data, **options)
     except ValueError as error:
         warning = str(error)
     if found := _LEFT_OVER.search(warning):
