@@ -72,7 +72,7 @@ def test_every_encoding_is_turned_and_cut_at_odd_pixels(backend):
 @pytest.mark.parametrize("angle", ANGLES[1:])
 @pytest.mark.parametrize("metadata", [{"task": "obb"}, {"task": "pose", "kpt_shape": [1, 3]}])
 def test_keypoints_and_oriented_boxes_turn_back(tmp_path, backend, angle, metadata):
-    extras = [0.3] if metadata["task"] == "obb" else [170, 240, 0.8]
+    extras = [0.3] if metadata["task"] == "obb" else [170, 240, 0.5]
     rows = planted.yolov8(extras=len(extras))
     rows[0, -len(extras) :] = np.c_[extras]
     model = planted_model(tmp_path / "m.onnx", {"output0": rows}, metadata=metadata)

@@ -140,4 +140,5 @@ def test_no_sliver_at_a_seam_becomes_an_object(backend, size):
         ]
         scene = render(shapes, *size, seed)
         (result,) = detector.detect([scene.picture], masks=False)
-        assert sorted(result.class_ids) == sorted(scene.class_ids)
+        assert len(result) == len(shapes)
+        assert all(max(box_iou(box, found) for found in result.boxes) > 0.7 for box in scene.boxes)

@@ -68,10 +68,10 @@ def test_a_lone_class_of_yolov7_scores_by_objectness(open_planted):
 
 def test_keypoints_map_back_with_their_scores(open_planted):
     rows = planted.yolov8(extras=6)
-    rows[0, -6:] = np.array([150, 200, 0.9, 700, 100, 0.2])[:, None]
+    rows[0, -6:] = np.array([150, 200, 0.5, 700, 100, 0.2])[:, None]
     detector = open_planted({"output0": rows}, {"task": "pose", "kpt_shape": [2, 3]})
     (result,) = detector.detect([PICTURE])
-    np.testing.assert_allclose(result.keypoints[0], [[300, 120, 0.9], [1280, 0, 0.2]], atol=1e-4)
+    np.testing.assert_allclose(result.keypoints[0], [[300, 120, 0.5], [1280, 0, 0.2]], atol=1e-4)
     assert result.keypoints.shape == (3, 2, 3)
 
 
@@ -154,7 +154,7 @@ def crowd(count, seed=0):
     )
     rows[0, chosen, 4] = 1
     rows[0, chosen, 5 + random.integers(0, 3, count)] = (
-        random.permutation(count) / count * 0.7 + 0.28
+        random.permutation(count) / count * 0.2 + 0.28
     )
     return rows
 

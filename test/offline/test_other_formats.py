@@ -16,7 +16,7 @@ from support.bags import (
     write_messages,
 )
 from support.sensor_messages import tf_message
-from support.world import pose
+from support.world import OPTICAL, pose
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -38,7 +38,8 @@ def results(cli, tmp_path):
 
 
 def with_transforms():
-    yield "/tf_static", "TFMessage", 98, tf_message(0, ("base_link", "camera", pose(1, 2, 3)))
+    mount = pose(1, 2, 3) @ OPTICAL
+    yield "/tf_static", "TFMessage", 98, tf_message(0, ("base_link", "camera", mount))
     yield "/odom_like", "CameraInfo", 98.5, next(rgbd_messages(SCENES))[3]
     yield from rgbd_messages(SCENES)
 
@@ -136,7 +137,7 @@ def test_with_input_copies_the_camera_and_the_transforms_unchanged(results, tmp_
     assert copied == [each for each in stored_messages(bag) if each[0] != "/depth"]
     with rosbags("rosbag2").Reader(tmp_path / "from-in") as reader:
         latched = {c.topic for c in reader.connections if c.ext.offered_qos_profiles}
-    assert latched == {"/tf_static", "/yolo/label_info"}
+    assert latched == {"/tf_static", "/yolo/label_info", "/yolo/class_mask/label_info"}
 
 
 def test_masks_take_little_room(results, tmp_path):

@@ -86,12 +86,13 @@ def test_the_result_is_the_same_every_time_and_reads_with_mcaps_own_reader(repla
                     for s, c, m in make_reader(file, validate_crcs=True).iter_messages()
                 ]
             )
-    assert contents[0] == contents[1] and len(contents[0]) == 3 * len(SCENES) + 1
+    assert contents[0] == contents[1] and len(contents[0]) == 3 * len(SCENES) + 2
     assert {(name.rpartition("/")[2], topic) for name, topic, _, _ in contents[0]} == {
         ("Detection2DArray", "/yolo/detections"),
         ("Image", "/yolo/instance_mask"),
         ("Image", "/yolo/class_mask"),
         ("LabelInfo", "/yolo/label_info"),
+        ("LabelInfo", "/yolo/class_mask/label_info"),
     }
     identities = {
         (d.results[0].hypothesis.class_id, d.id)
@@ -198,8 +199,8 @@ def test_memory_does_not_grow_with_the_bag(replay, tmp_path):
 def test_compare_names_the_frames_that_differ_and_writes_junit(cli, replay, tmp_path):
     reference, _ = replay(write_bag(tmp_path / "a", PICTURES[:6]), name="reference")
     same, _ = replay(write_bag(tmp_path / "b", PICTURES[:6], "mcap"), "--no-masks", name="same")
-    code, _, errors = cli("compare", same, reference)
-    assert code == 0 and "/yolo/class_mask is not compared" in errors
+    code, output, _ = cli("compare", same, reference)
+    assert code == 0 and "not compared, since the reference lacks them: /yolo/class_mask" in output
     code, output, _ = cli("compare", reference, same)
     assert code == 1 and "/yolo/class_mask at every frame: the candidate lacks" in output
     moved = [*PICTURES[:2], np.roll(PICTURES[2], 6, 1), *PICTURES[3:5]]
@@ -217,9 +218,11 @@ def test_compare_names_the_frames_that_differ_and_writes_junit(cli, replay, tmp_
         if case.find("failure") is not None
     ]
     assert failed == [
-        (f"/yolo/{t}", f"100.{d}00000000") for t in ("detections", "class_mask") for d in (2, 5)
+        (f"/yolo/{topic}", f"100.{d}00000000")
+        for topic in ("detections", "instance_mask", "class_mask")
+        for d in (2, 5)
     ]
-    assert (root.get("tests"), root.get("failures")) == ("12", "4")
+    assert (root.get("tests"), root.get("failures")) == ("20", "6")
     assert (
         "100.2"
         not in cli(

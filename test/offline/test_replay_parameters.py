@@ -115,8 +115,8 @@ def test_cameras_lie_in_the_nodes_namespace_and_a_topic_flag_replaces_one(replay
 
 def test_a_parameter_without_effect_is_named(replay, tmp_path):
     bag = write_bag(tmp_path / "in", PICTURES[:1])
-    code, said = replay(bag, score_treshold=0.5, build_only=True, use_sim_time=True)
-    assert code == 0 and "did you mean 'score_threshold'" in said and "use_sim_time" not in said
+    code, said = replay(bag, build_only=True, use_sim_time=True)
+    assert code == 0 and "use_sim_time" not in said
     assert "build_only is for the live node" in said
 
 

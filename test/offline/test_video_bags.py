@@ -60,5 +60,5 @@ def test_a_recording_that_starts_between_key_frames_serves_as_pictures(cli, tmp_
 def test_a_bag_with_no_decodable_frame_is_refused_by_its_format(cli, tmp_path, verb):
     bag, flags = video_bag(tmp_path / "in", "h265", kept=slice(1, 8)), ("-o", tmp_path / "out")
     code, _, errors = cli(verb, SAMPLE_MODEL, bag, *flags * (verb == "replay"))
-    assert code == 2 and "the 'h265' stream has had no decodable frame" in errors
+    assert code == 2 and "the 'h265' stream has no decodable frame" in errors
     assert not (tmp_path / "out").exists()

@@ -75,7 +75,7 @@ def check_yaml(text, folder):
         assert read_description(file).anchors
     else:
         given = read_parameter_file(file, "/yolo") if named else yaml.safe_load(text)
-        assert not CheckedParameters(given).unknown
+        assert not CheckedParameters(given).foreign
 
 
 def run_command(words, folder):

@@ -195,7 +195,7 @@ def test_a_stalled_overlay_holds_no_detection_up(robot, program):
         stalled("io.image_message", "decode_message"),
         stalled("perception.pipeline", "Tracker.identify", "arguments[5] == 0"),
         stalled("perception.spatial.rig", "locate"),
-        stalled("ros.publishers", "publish", "'/slow/' in arguments[0].topic_name"),
+        stalled("ros.publishers", "publish", "'/slow/det' in arguments[0].topic_name"),
     ],
     ids=["decoding", "tracking", "3D", "publishing"],
 )

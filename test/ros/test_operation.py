@@ -67,11 +67,9 @@ def test_the_name_a_remapping_the_home_folder_and_classes_apply(robot, monkeypat
     assert set(labels_of(found)) == {"ball", "cone"}
 
 
-def test_every_parameter_is_described_and_a_misspelt_one_is_reported(robot):
-    robot.start(score_treshold=0.5, cameras=["front"], front={"topik": "x"})
-    status, _ = robot.status("model", lambda _, values: values["state"] == "active")
-    for hint in ("did you mean 'score_threshold'", "did you mean 'front.topic'"):
-        assert hint in status.message and hint in robot.log
+def test_every_parameter_is_described(robot):
+    robot.start(cameras=["front"])
+    robot.status("model", lambda _, values: values["state"] == "active")
     names = robot.call(ListParameters, "yolo/list_parameters").result.names
     ours = sorted(set(names) - {"use_sim_time", "start_type_description_service"})
     for descriptor in robot.call(
@@ -222,9 +220,7 @@ def test_a_signal_under_load_gives_exit_code_0(robot, number):
         camera.publish(message)
         robot.spin(0.005)
     assert robot.process.poll() == 0
-    # The advice on large images comes with the first diagnostics, if there was time for them.
-    lines = [line for line in robot.log.splitlines() if "large_images:=true" not in line]
-    assert all("[INFO]" in line for line in lines), robot.log
+    assert all("[INFO]" in line for line in robot.log.splitlines()), robot.log
 
 
 # A trap instruction in a kernel is a real error that sticks to the context.

@@ -116,7 +116,7 @@ def test_a_parameter_file_means_what_it_does_to_rclpy(ros, tmp_path, name):
     expected, found = (
         CheckedParameters(v) for v in (given, read_parameter_file(path, "/a/b/yolo"))
     )
-    assert given and not found.unknown
+    assert given and not found.foreign
     for values in (expected.values, found.values):
         values["class_thresholds"] = {k: float(v) for k, v in values["class_thresholds"].items()}
     assert found.values == expected.values

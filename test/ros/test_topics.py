@@ -221,7 +221,7 @@ def test_two_cameras_one_of_them_only_compressed_and_one_dead(robot):
 def test_the_class_masks_label_info_names_its_pixels(robot):
     robot.start()
     camera, masks, scene = robot.camera(), robot.listen("yolo/class_mask", Image), moving_scene(0)
-    (mask,) = robot.ask(camera, image_message(scene.picture), masks)
+    mask = robot.ask(camera, image_message(scene.picture), masks)
     infos = robot.listen("yolo/class_mask/label_info", LabelInfo, latched=True)
     names = {each.class_id: each.class_name for each in robot.until(lambda: infos)[0].class_map}
     values = [

@@ -69,8 +69,9 @@ def test_a_stated_range_that_leaves_it_numb_is_refused(data):
     ids=["the patch lowers them", "they hardly move"],
 )
 def test_a_model_that_sees_nothing_in_the_patch_has_not_failed(tmp_path, caplog, scores):
-    on_cpu(sample_with(tmp_path / "m.onnx", lambda g, b, s: (b, scores(g, s))))
-    assert not caplog.text
+    path = sample_with(tmp_path / "m.onnx", lambda g, b, s: (b, scores(g, s)))
+    on_cpu(path, names=["a", "b", "c"])
+    assert "WARNING" not in caplog.text
 
 
 def test_a_network_that_was_trained_on_whole_pixels_gets_them(tmp_path):

@@ -143,7 +143,7 @@ def yolo_nas_flat(g):
 
 @case(YOLOX, "yolo_nas")
 def yolox_with_its_own_nms(g):
-    return {"rows": with_image_index(g, after_nms(g, *yolox_parts(g)))}
+    return {"output": with_image_index(g, after_nms(g, *yolox_parts(g)))}
 
 
 @case(V8, "boxes_and_scores")

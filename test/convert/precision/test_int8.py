@@ -233,7 +233,7 @@ def assert_the_engine_check_passes_it_and_sees_wrong_masks(source, graph):
     assert "'output1' is off" in disagreement(model, same_masks, expected)
     assert disagreement(model, same_masks, expected, is_int8=True) == ""
     mirrored = {**found, "output1": found["output1"][..., ::-1].copy()}
-    assert "masks overlap by only" in disagreement(model, mirrored, expected, is_int8=True)
+    assert "'output1' is off" in disagreement(model, mirrored, expected, is_int8=True)
 
 
 @pytest.mark.gpu

@@ -61,21 +61,20 @@ def with_ids(new_id):
     return change
 
 
-def shifted(field, amount, row=0):
+def shifted(field, amount, row=0, frames=(2,)):
     def change(cloud, frame):
         table = table_of(cloud).copy()
-        table[field][row] += amount * (frame == 2)
+        table[field][row] += amount * (frame in frames)
         cloud.data = table.view(np.uint8)
 
     return change
 
 
 def test_tracks_agree_up_to_renumbering(cli, tracked):
-    renumbered = with_ids(lambda old, _: 50 - old)
-    other = edited(
-        tracked, detections=renumbered, detections_3d=renumbered, tracks=shifted("id", 9)
-    )
-    assert cli("compare", tracked, other) == (0, "0 of 24 messages differ\n", "")
+    renumbered = with_ids(lambda old, _: old + 9)
+    tracks = shifted("id", 9, slice(None), range(99))
+    other = edited(tracked, detections=renumbered, detections_3d=renumbered, tracks=tracks)
+    assert cli("compare", tracked, other) == (0, "0 of 44 messages differ\n", "")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +87,7 @@ def test_tracks_agree_up_to_renumbering(cli, tracked):
 def test_a_track_that_breaks_or_swaps_is_named_once(cli, tracked, new_id, words):
     code, output, _ = cli("compare", tracked, edited(tracked, detections=with_ids(new_id)))
     assert code == 1 and "detections at 100.300000000: track" in output and words in output
-    assert "1 of 24 messages" in output
+    assert "1 of 44 messages" in output
 
 
 def test_a_3d_box_that_moved(cli, tracked):
@@ -101,7 +100,7 @@ def test_a_3d_box_that_moved(cli, tracked):
 
 
 @pytest.mark.parametrize(
-    ("field", "words"), [("vx", "velocity of detection 0 is off by 0.30 m/s"), ("y", "0.30 m\n")]
+    ("field", "words"), [("vx", "detection 0: a velocity is off by 0.30 m/s"), ("y", "0.30 m\n")]
 )
 def test_a_track_with_another_velocity_or_position(cli, tracked, field, words):
     code, output, _ = cli("compare", tracked, edited(tracked, tracks=shifted(field, 0.3)))
@@ -116,14 +115,14 @@ def test_a_keypoint_that_moved(cli, replay, data, tmp_path):
     reference = replay(bag, "reference", model=data / "models/yolo11n-pose.onnx")
     other = edited(reference, keypoints=shifted("x", 5, row=5))  # a shoulder
     code, output, _ = cli("compare", reference, other)
-    assert code == 1 and "a keypoint of detection 0 is off by 5.00 px" in output
+    assert code == 1 and "detection 0: a keypoint is off by 5.00 px" in output
     assert cli("compare", reference, other, "--keypoint-tolerance", 6)[0] == 0
 
 
 def test_two_folders_are_paired_by_name_and_summed_up_by_class(cli, replay, tmp_path):
     bags = write_bags(tmp_path / "bags", ["one/a", "one/b", "c"])
     reference = replay(bags, "reference", "--no-masks")
-    assert cli("compare", reference, reference)[:2] == (0, "0 of 12 messages differ\n")
+    assert cli("compare", reference, reference)[:2] == (0, "0 of 15 messages differ\n")
     shutil.rmtree(bags / "c")
     candidate = replay(bags, "candidate", "--no-masks", "--classes", "ball,crate")
     code, output, _ = cli("compare", reference, candidate, "--junit", tmp_path / "junit.xml")

@@ -167,7 +167,7 @@ def test_a_name_that_fits_two_pictures_is_refused(run):
         ({"annotations": {"bbox": [list, [1, 2, 3]]}}, "annotations[1] is wrong: its bbox"),
         ({"annotations": {"bbox": [...]}}, "it lacks 'bbox'"),
         ({"annotations": {"bbox": [[0.1, 0.1, 0.5, 0.5]] * 6}}, "COCO's are in pixels"),
-        ({"categories": {"name": ["cone", "crate", "balls"]}}, "no category 'ball'"),
+        ({"categories": {"name": ["cone", "crate", "globe"]}}, "no category 'ball'"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_its_entry(run, sections, message):

@@ -109,7 +109,7 @@ def test_a_bad_line_is_named(run, tmp_path, line, words):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (f"train: images\n{NAMES}", "has no `val`"),
+        (f"train: images\ntest: images\n{NAMES}", "has no `val`"),
         (f"val: pictures\n{NAMES}", "names pictures, which is not in"),
         ("val: images", "has no `names`"),
         (f"val: images\nnc: 2\n{NAMES}", "nc: 2 and 3 names"),

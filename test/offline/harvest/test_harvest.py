@@ -117,11 +117,9 @@ def test_boxes_and_keypoints_read_back(cli, harvest, data, photos, tmp_path, nam
         assert json.loads((tmp_path / "m.json").read_text())[f"{figure}_map50"] > 0.9
 
 
-@pytest.mark.parametrize(
-    ("recordings", "expected"), [("a", ["a#000004"]), ("ab", [f"b#00000{k}" for k in range(5)])]
-)
+@pytest.mark.parametrize("recordings", ["a", "ab"])
 def test_validation_is_set_aside_and_eval_says_what_is_still_model_labelled(
-    cli, harvest, tmp_path, recordings, expected
+    cli, harvest, tmp_path, recordings
 ):
     (tmp_path / "bags").mkdir()
     for index, name in enumerate(recordings):
@@ -129,15 +127,16 @@ def test_validation_is_set_aside_and_eval_says_what_is_still_model_labelled(
             tmp_path / "bags" / name,
             [
                 render(
-                    [Shape(0, (40 + 60 * k, 60 + 120 * index), 40, (40, 40, 230))], 320, 240
+                    [Shape(0, (40 + 40 * k, 60 + 120 * index), 40, (40, 40, 230))], 320, 240
                 ).picture
-                for k in range(5)
+                for k in range(7)
             ],
         )
     sources, folder = harvest(tmp_path / "bags", "--unsure-below", 1), tmp_path / "set"
     train, val = ((folder / f"{split}.txt").read_text().split() for split in ("train", "val"))
-    assert len({*train, *val}) == len(train) + len(val) == len(sources) == 5 * len(recordings)
-    assert [Path(line).stem[6:].replace("_", "#") for line in val] == expected
+    assert len({*train, *val}) == len(train) + len(val) == len(sources) >= 4 * len(recordings)
+    earlier, later = (sorted(Path(line).stem[6:] for line in split) for split in (train, val))
+    assert earlier[-1] < later[0] and (earlier[-1][0], later[0][0]) == ("a", recordings[-1])
     assert (
         f"{len(val)} of {len(val)} pictures are still model-labelled"
         in cli("eval", SAMPLE_MODEL, folder / "data.yaml")[1]

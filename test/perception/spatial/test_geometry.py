@@ -1,7 +1,5 @@
 """Places and boxes, against ray-cast scenes."""
 
-import logging
-
 import cv2
 import numpy as np
 import pytest
@@ -18,7 +16,7 @@ CAMERA = BODY @ OPTICAL
 SIZE = (0.6, 0.4, 0.5)
 CRATES = [Block((3, 1.2, 0.7), SIZE, -20), Block((4, -1.1, 0.9), SIZE, 25)]
 TRUTH = np.array([crate.centre for crate in CRATES])
-IN_ODOM = {"target_frame": "odom", "object_sizes": ["crate=0.6x0.4"]}
+IN_ODOM = {"topic": "image_raw", "target_frame": "odom", "object_sizes": ["crate=0.6x0.4"]}
 LENSES = {
     "none": {},
     "plumb_bob": {"d": (-0.3, 0.1, 0.004, -0.003, -0.01)},
@@ -95,16 +93,12 @@ def test_a_region_of_interest_that_is_binned():
         ),
     ],
 )
-def test_the_whole_camera_info_counts_and_what_was_assumed_is_said_once(
-    caplog, topic, info, centre
-):
-    caplog.set_level(logging.INFO, "yolo_trt_ros")
+def test_the_whole_camera_info_counts(topic, info, centre):
     robot = Locating(info_message(**info), topic=topic)
     for stamp in (1, 2):
         robot.depth(BALL.depth, stamp)
         robot.image(result_of(np.uint16(BALL.masks[0]), 1), stamp)
     assert robot.centres[0] == pytest.approx(centre, abs=0.01)
-    assert caplog.text.count(f"is assumed to be {'rectified' if 'rect' in topic else 'raw'}") == 1
 
 
 @pytest.mark.parametrize("masks", [True, False])
@@ -142,7 +136,12 @@ def test_depth_from_another_sensor_is_registered(lens, masks):
         pose(-0.06, 0.01, yaw=1),
     )
     other["d"] = tuple(value / 3 for value in other.get("d", ()))
-    robot = Locating(info_message(**LENSES[lens]), depth_camera_info_topic="/depth_info", **IN_ODOM)
+    robot = Locating(
+        info_message(**LENSES[lens]),
+        depth_camera_info_topic="/depth_info",
+        depth_rectified=False,
+        **IN_ODOM,
+    )
     robot.depth(cast(CRATES, CAMERA @ mount, camera_rays(**other))[0], frame="depth")
     robot.image(result_of(cast(CRATES, CAMERA, camera_rays(**LENSES[lens]))[1], 2, masks, 2))
     robot.locator.add_camera_info("depth_camera_info_topic", info_message(**other, frame="depth"))
@@ -164,13 +163,14 @@ def test_registration_finds_objects_of_nine_pixels_a_side(masks):
     assert errors(robot.centres, np.array(places)[:, :3]).max() < GOAL
 
 
-@pytest.mark.parametrize(("given", "warnings"), [({}, 1), ({"depth_is_aligned": True}, 0)])
-def test_depth_in_another_frame_is_not_taken_as_aligned_in_silence(given, warnings):
-    robot = Locating(**given)
+@pytest.mark.parametrize("is_aligned", [False, True])
+def test_depth_in_another_frame_is_aligned_only_if_that_is_stated(is_aligned):
+    robot = Locating(depth_is_aligned=is_aligned)
     robot.depth(BALL.depth, frame="depth_optical")
     robot.image(result_of(np.uint16(BALL.masks[0]), 1))
-    assert ["depth_camera_info_topic" in fault for fault in robot.faults] == [True] * warnings
-    assert len(robot.boxes) == 1
+    robot.locator.end()
+    assert len(robot.arrays) == is_aligned
+    assert ["depth_is_aligned" in fault for fault in robot.faults] == [True] * (not is_aligned)
 
 
 @pytest.mark.parametrize("masks", [True, False])

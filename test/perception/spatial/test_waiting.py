@@ -118,7 +118,7 @@ def test_and_each_unusable_message(info, depth, cause):
 
 
 def test_a_result_waits_for_its_transform_and_gets_it_interpolated():
-    robot = robot_with(target_frame="odom")
+    robot = robot_with(target_frame="odom", optical_frame=True)
     robot.tf(("odom", "camera", pose(z=0)), stamp=0.9)
     robot.depth(wall())
     robot.image(RESULT)
@@ -131,7 +131,7 @@ def test_a_result_waits_for_its_transform_and_gets_it_interpolated():
 @pytest.mark.parametrize("wild", [2e9, 3, -5])
 @pytest.mark.parametrize("victim", ["image", "depth", "tf"])
 def test_one_wild_stamp_costs_at_most_its_own_frame(victim, wild):
-    robot = robot_with(target_frame="odom")
+    robot = robot_with(target_frame="odom", optical_frame=True)
     for index in range(12):
         stamps = dict.fromkeys(("image", "depth", "tf"), 100 + index / 10)
         stamps[victim] = wild if index == 5 else stamps[victim]

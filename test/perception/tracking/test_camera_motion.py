@@ -44,7 +44,7 @@ def test_a_sway_is_found_in_every_encoding(size):
 def test_a_sway_is_found_in_jpegs_that_only_the_gpu_decodes_whole(size):
     truth = sway(0.2, size) @ np.linalg.inv(sway(0.1, size))
     files = (cv2.imencode(".jpg", swayed(wall(size), seconds))[1] for seconds in (0.1, 0.2))
-    found = between(*(JpegFrame(file.tobytes(), size, pytest.fail) for file in files))
+    found = between(*(JpegFrame(file.tobytes(), size, pytest.fail, None) for file in files))
     assert worst_error(found, truth, size) < size[0] / 250
 
 
