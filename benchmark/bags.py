@@ -17,17 +17,17 @@ from benchmark.measuring import Report
 from benchmark.workload import MAIN, Workload, load
 from yolo_trt_ros import Frame, Result
 from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.inference.loaded_model import LoadedModel
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.writer import METADATA_VERSION, bag_writer
 from yolo_trt_ros.io.image_message import IMAGE
 from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import Replay
-from yolo_trt_ros.perception.messages import images
-from yolo_trt_ros.perception.messages.topics import class_mask
-from yolo_trt_ros.perception.parameters.table import DEFAULTS
+from yolo_trt_ros.pipeline.messages import images
+from yolo_trt_ros.pipeline.messages.topics import class_mask
+from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
 from yolo_trt_ros.runners.runner import Finished
 from yolo_trt_ros.system.allocator import keep_freed_memory
 

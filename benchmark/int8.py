@@ -28,10 +28,10 @@ from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers
 from yolo_trt_ros.convert.conversion import convert
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.checked_build import make_engine
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.offline.evaluation.annotations import Annotations
 from yolo_trt_ros.offline.evaluation.evaluate import annotated_pictures, evaluate

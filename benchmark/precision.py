@@ -22,9 +22,9 @@ from benchmark.measuring import medians_ms
 from yolo_trt_ros.convert.conversion import FloatGraph
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.convert.precision.fp16 import to_fp16
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.inference.settings import Settings
 
 MODELS = ("yolov5n", "yolox_nano", "yolov8n-seg")
 FORMS = ("fp32", "fp16", "naive-fp16", "int8", "naive-int8")

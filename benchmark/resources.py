@@ -19,7 +19,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.tensors import zeros_for
-from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.files import default_cache_dir

@@ -25,7 +25,7 @@ from benchmark.rate_steps import step_at
 from benchmark.spatial import camera_info
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_header
-from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.ros.transport import rcl
 from yolo_trt_ros.system.allocator import keep_freed_memory
 

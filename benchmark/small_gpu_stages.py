@@ -10,8 +10,8 @@ from benchmark.workload import MAIN, Workload, load
 from yolo_trt_ros import Frame
 from yolo_trt_ros.backends.tensorrt.engine_file import write_engine
 from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.checked_build import make_engine
-from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
 

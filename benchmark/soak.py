@@ -29,7 +29,7 @@ from benchmark.through_ros import PROFILE, private_ros, running
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_image
-from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 from yolo_trt_ros.system.allocator import keep_freed_memory

@@ -15,13 +15,13 @@ from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.io.tf_message import StampedTransform
-from yolo_trt_ros.perception.messages import clouds, images
-from yolo_trt_ros.perception.messages.cdr import Message
-from yolo_trt_ros.perception.messages.topics import WRITERS_3D
-from yolo_trt_ros.perception.parameters.values import CheckedParameters
-from yolo_trt_ros.perception.processed import Processed
-from yolo_trt_ros.perception.spatial.locator import Locator
-from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
+from yolo_trt_ros.pipeline.messages import clouds, images
+from yolo_trt_ros.pipeline.messages.cdr import Message
+from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
+from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
+from yolo_trt_ros.pipeline.processed import Processed
+from yolo_trt_ros.pipeline.spatial.locator import Locator
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.sample.scene import Shape, render
 from yolo_trt_ros.system.allocator import keep_freed_memory
 

@@ -11,8 +11,8 @@ from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
 from benchmark.workload import BATCHES, MAIN, Workload, load
 from yolo_trt_ros import Frame
+from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.inference.loaded_model import LoadedModel
 
 FRAMES = 320
 

@@ -13,8 +13,8 @@ import onnx
 
 from benchmark.measuring import busy_photo
 from yolo_trt_ros import Detector
-from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.models.classes.selection import select
 
 MAIN = "yolov8n-seg"

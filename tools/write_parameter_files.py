@@ -6,7 +6,7 @@ import json
 import textwrap
 from pathlib import Path
 
-from yolo_trt_ros.perception.parameters.table import PARAMETERS
+from yolo_trt_ros.pipeline.parameters.table import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
@@ -22,7 +22,7 @@ EXAMPLES = {
 }
 INTRODUCTION = """# Parameters
 
-<!-- Written by tools/write_parameter_files.py from yolo_trt_ros/perception/parameters/table.py. -->
+<!-- Written by tools/write_parameter_files.py from yolo_trt_ros/pipeline/parameters/table.py. -->
 
 Copy [config/default.yaml](../config/default.yaml), edit it, and launch with `params_file:=FILE`.
 An unknown name is refused, unless it may be another node's: under a wildcard such as `/**`, and

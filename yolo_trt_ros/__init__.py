@@ -9,15 +9,15 @@ from yolo_trt_ros.system.installed_libraries import supply_missing_libraries
 if TYPE_CHECKING:
     from yolo_trt_ros.core.frame import Frame
     from yolo_trt_ros.core.result import Result
-    from yolo_trt_ros.inference.detector import Detector
-    from yolo_trt_ros.perception.tracking.tracker import Tracker
+    from yolo_trt_ros.detector.detector import Detector
+    from yolo_trt_ros.pipeline.tracking.tracker import Tracker
 
 __all__ = ["Detector", "Frame", "Result", "Tracker"]
 _MODULE_OF = {
-    "Detector": "inference.detector",
+    "Detector": "detector.detector",
     "Frame": "core.frame",
     "Result": "core.result",
-    "Tracker": "perception.tracking.tracker",
+    "Tracker": "pipeline.tracking.tracker",
 }
 
 # Recent builds of ONNX Runtime report to Microsoft unless this is set before they load.

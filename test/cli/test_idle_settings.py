@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from yolo_trt_ros.perception.parameters.values import CheckedParameters, idle_parameters
+from yolo_trt_ros.pipeline.parameters.values import CheckedParameters, idle_parameters
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
 ON_THE_CPU = ("--backend", "onnxruntime")

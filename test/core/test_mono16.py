@@ -9,7 +9,7 @@ from support.reference import box_iou
 from support.scenes import as_bbox
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.core.frame import brightened
-from yolo_trt_ros.perception.parameters.values import CheckedParameters, of_camera
+from yolo_trt_ros.pipeline.parameters.values import CheckedParameters, of_camera
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

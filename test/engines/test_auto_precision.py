@@ -9,8 +9,8 @@ import pytest
 
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Result
+from yolo_trt_ros.checks.agreement import Agreement
 from yolo_trt_ros.core.errors import non_finite_output
-from yolo_trt_ros.engines.agreement import Agreement
 from yolo_trt_ros.engines.auto_precision import Trial, choose
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene

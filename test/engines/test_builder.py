@@ -18,9 +18,9 @@ from yolo_trt_ros.convert.conversion import convert
 from yolo_trt_ros.convert.graph.editing import metadata_of
 from yolo_trt_ros.convert.options import BuildOptions, shares_of
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache, read_cache
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

@@ -131,10 +131,10 @@ def test_a_full_disk_leaves_nothing_half_written(tmp_path):
 def test_an_engine_that_disagrees_with_onnx_runtime_is_refused():
     from yolo_trt_ros.convert.conversion import FloatGraph
     from yolo_trt_ros.convert.options import BuildOptions
+    from yolo_trt_ros.detector.settings import Settings
     from yolo_trt_ros.engines.builder import build_plan
     from yolo_trt_ros.engines.checked_build import check_plan
     from yolo_trt_ros.gpu.context import in_context
-    from yolo_trt_ros.inference.settings import Settings
 
     reference, wrong = FloatGraph(Settings().source(SAMPLE_MODEL)), onnx.load(SAMPLE_MODEL)
     kernel = [tensor for tensor in wrong.graph.initializer if len(tensor.dims) == 4][-8]

@@ -15,7 +15,7 @@ from support import planted
 from support.graphs import planted_model
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.convert.reading import read_graph
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene

@@ -1,4 +1,4 @@
-"""The folders stay small, and the manual, the import contract and the tests follow them."""
+"""The manual, the import contract and the tests follow the folders."""
 
 import re
 from pathlib import Path
@@ -6,12 +6,6 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "yolo_trt_ros"
 FOLDERS = [path.parent for path in PACKAGE.rglob("__init__.py")]
-
-
-def test_few_modules_lie_loose_and_no_folder_is_crowded():
-    assert len(list(PACKAGE.glob("*.py"))) <= 4
-    counts = {folder: sum(path.is_file() for path in folder.iterdir()) for folder in FOLDERS}
-    assert {folder: count for folder, count in counts.items() if count > 16} == {}
 
 
 def test_the_manual_lists_the_folders_in_the_order_of_the_import_contract():

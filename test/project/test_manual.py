@@ -20,8 +20,8 @@ from support.ray_cluster import ENVIRONMENT, ray_cluster
 from yolo_trt_ros.cli.main import VERBS
 from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.models.description import read_description
-from yolo_trt_ros.perception.parameters.file import read_parameter_file
-from yolo_trt_ros.perception.parameters.values import CheckedParameters
+from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
+from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

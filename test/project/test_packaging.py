@@ -15,8 +15,8 @@ from support.checkout import copy_checkout
 from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
 from yolo_trt_ros.models.description import read_description
-from yolo_trt_ros.perception.messages.topics import WRITERS_3D
-from yolo_trt_ros.perception.parameters.table import PARAMETERS
+from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
+from yolo_trt_ros.pipeline.parameters.table import PARAMETERS
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.extras import how_to_install
 

@@ -11,8 +11,8 @@ import yaml
 
 from yolo_trt_ros import Detector, Frame, Result
 from yolo_trt_ros.cli.main import VERBS
-from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
-from yolo_trt_ros.perception.parameters.table import DEFAULTS, PARAMETERS, START
+from yolo_trt_ros.pipeline.messages.topics import MESSAGE_TYPES
+from yolo_trt_ros.pipeline.parameters.table import DEFAULTS, PARAMETERS, START
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

@@ -13,9 +13,9 @@ from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.models.description import Description, read_description
 from yolo_trt_ros.models.metadata import combined
-from yolo_trt_ros.perception.parameters.file import read_parameter_file
-from yolo_trt_ros.perception.parameters.table import DEFAULTS
-from yolo_trt_ros.perception.parameters.values import CheckedParameters
+from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
+from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
+from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.files import digest

@@ -263,8 +263,8 @@ def test_cameras_that_share_batches_have_their_next_frames_ready(robot, tmp_path
 
 SPYING = """
 import sys
-from yolo_trt_ros.inference.scheduler import Scheduler
-from yolo_trt_ros.perception import pipeline
+from yolo_trt_ros.detector.scheduler import Scheduler
+from yolo_trt_ros.pipeline import pipeline
 from yolo_trt_ros.ros.main import main
 
 submit, draw = Scheduler.submit, pipeline.draw_overlay

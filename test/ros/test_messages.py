@@ -25,10 +25,10 @@ from visualization_msgs.msg import Marker, MarkerArray
 from support.ros import boxes_of, image_message, labels_of, pixels_of
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_frame
-from yolo_trt_ros.perception.messages import detections, images
-from yolo_trt_ros.perception.messages.boxes_3d import detection_array_3d, marker_array
-from yolo_trt_ros.perception.overlay import colour_of
-from yolo_trt_ros.perception.processed import Located, Processed
+from yolo_trt_ros.pipeline.messages import detections, images
+from yolo_trt_ros.pipeline.messages.boxes_3d import detection_array_3d, marker_array
+from yolo_trt_ros.pipeline.overlay import colour_of
+from yolo_trt_ros.pipeline.processed import Located, Processed
 
 TEXT = st.text(st.characters(min_codepoint=1, max_codepoint=0x2FF), max_size=12)
 

@@ -9,8 +9,8 @@ from visualization_msgs.msg import MarkerArray
 
 from support.bags import rgbd_messages, write_messages
 from support.ros import image_message, replayed, seconds
-from yolo_trt_ros.perception.parameters.file import read_parameter_file
-from yolo_trt_ros.perception.parameters.values import CheckedParameters
+from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
+from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.ros.parameters import given_parameters
 from yolo_trt_ros.sample.scene import moving_scene, render
 

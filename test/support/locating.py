@@ -8,11 +8,11 @@ from support.bags import serialised
 from support.sensor_messages import info_message, tf_message
 from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.bags.message_types import typestore
-from yolo_trt_ros.perception.messages.topics import MESSAGE_TYPES
-from yolo_trt_ros.perception.parameters.values import CheckedParameters
-from yolo_trt_ros.perception.processed import Processed
-from yolo_trt_ros.perception.spatial.locator import Locator
-from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
+from yolo_trt_ros.pipeline.messages.topics import MESSAGE_TYPES
+from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
+from yolo_trt_ros.pipeline.processed import Processed
+from yolo_trt_ros.pipeline.spatial.locator import Locator
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 
 
 def xyz(vector):

@@ -10,9 +10,9 @@ from yolo_trt_ros.backends.tensorrt.engine_file import new_engine, read_record, 
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.detector.backends import choose_backend, open_engine
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.cache import summary
-from yolo_trt_ros.inference.backends import choose_backend, open_engine
-from yolo_trt_ros.inference.settings import Settings
 from yolo_trt_ros.models.description import parse_description
 from yolo_trt_ros.models.metadata import combined, embed
 from yolo_trt_ros.models.source import KIND_OF_SUFFIX

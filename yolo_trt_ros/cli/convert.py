@@ -10,8 +10,8 @@ from yolo_trt_ros.convert.conversion import convert
 from yolo_trt_ros.convert.graph.editing import add_metadata, metadata_of
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.backends import log_findings
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.detector.backends import log_findings
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.models.metadata import combined, embed
 from yolo_trt_ros.system.files import write_atomically
 

@@ -14,8 +14,8 @@ import yaml
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.backends import plain_network
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.detector.backends import plain_network
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.io.pictures import sample_frames, shrunk
 from yolo_trt_ros.models.description import FORMAT_VERSION, Description
 from yolo_trt_ros.models.source import ModelSource

@@ -13,7 +13,7 @@ from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
 from yolo_trt_ros.offline.coco import image_ids, result_entries
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
-from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.pipeline.overlay import draw_overlay
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import write_atomically
 

@@ -75,7 +75,7 @@ def _gpu() -> str:
 
 def _open_a_session() -> None:
     logging.disable(logging.INFO)
-    from yolo_trt_ros.inference.detector import Detector
+    from yolo_trt_ros.detector.detector import Detector
     from yolo_trt_ros.sample import SAMPLE_MODEL
     from yolo_trt_ros.sample.scene import moving_scene
 

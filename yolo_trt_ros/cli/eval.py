@@ -11,7 +11,7 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.settings import MAX_DETECTIONS_LIMIT, Settings
+from yolo_trt_ros.detector.settings import MAX_DETECTIONS_LIMIT, Settings
 from yolo_trt_ros.offline.evaluation import plots
 from yolo_trt_ros.offline.evaluation.annotations import Annotations
 from yolo_trt_ros.offline.evaluation.class_figures import confusion_matrix

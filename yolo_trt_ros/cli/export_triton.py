@@ -7,7 +7,7 @@ import re
 
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.offline.triton_repository import as_onnx, as_plan, folder_for, write_model
 
 DEFAULT_BATCH = 8

@@ -14,7 +14,7 @@ from pathlib import Path
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.io.bags.writer import refuse_existing
 from yolo_trt_ros.io.pictures import Picture, list_pictures
 from yolo_trt_ros.offline.harvest.choice import Shortlist, Sighting, with_reasons

@@ -9,12 +9,12 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
-from yolo_trt_ros.engines.cache import summary
-from yolo_trt_ros.inference.backends import (
+from yolo_trt_ros.detector.backends import (
     plain_network,
     probe_source,
 )
-from yolo_trt_ros.inference.settings import Settings
+from yolo_trt_ros.detector.settings import Settings
+from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.system.extras import require
 

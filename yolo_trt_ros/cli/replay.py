@@ -9,15 +9,15 @@ from typing import Any
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.many_bags import replay_many
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.settings import JPEG_DECODERS
+from yolo_trt_ros.detector.settings import JPEG_DECODERS
 from yolo_trt_ros.io.bags.finding import holds_bags
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.bags.writer import STORAGES, refuse_existing
-from yolo_trt_ros.offline.fleet.job import Job
-from yolo_trt_ros.perception.parameters.file import named_for, read_parameter_file
-from yolo_trt_ros.perception.parameters.table import DEFAULTS
-from yolo_trt_ros.perception.parameters.values import (
+from yolo_trt_ros.offline.many_bags.job import Job
+from yolo_trt_ros.pipeline.parameters.file import named_for, read_parameter_file
+from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
+from yolo_trt_ros.pipeline.parameters.values import (
     FOREIGN,
     CheckedParameters,
     idle_parameters,

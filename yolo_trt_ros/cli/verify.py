@@ -8,15 +8,15 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from yolo_trt_ros.checks.matching import Tolerances
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.convert.options import AUTO, PRECISIONS
-from yolo_trt_ros.inference.backends import BACKEND_CHOICES
+from yolo_trt_ros.detector.backends import BACKEND_CHOICES
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
 from yolo_trt_ros.offline.verify import Agreement, verify
-from yolo_trt_ros.perception.overlay import draw_overlay
-from yolo_trt_ros.runners.matching import Tolerances
+from yolo_trt_ros.pipeline.overlay import draw_overlay
 from yolo_trt_ros.system.files import write_atomically
 
 

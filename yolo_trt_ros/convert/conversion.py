@@ -12,6 +12,7 @@ import numpy as np
 from onnx import ModelProto
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
+from yolo_trt_ros.checks.probe import probe_frame, probe_model
 from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, add_metadata, keep_outputs
 from yolo_trt_ros.convert.graph.inputs import fix_size_inputs, widen_int8_input
 from yolo_trt_ros.convert.graph.nms import without_graph_nms
@@ -49,7 +50,6 @@ from yolo_trt_ros.models.tasks import CLASSIFY
 from yolo_trt_ros.models.tensors import InputGeometry, image_input
 from yolo_trt_ros.models.views.view import View
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
-from yolo_trt_ros.runners.probe import probe_frame, probe_model
 
 log = logging.getLogger(__name__)
 MAX_CALIBRATION_PICTURES = 500

@@ -13,16 +13,16 @@ from typing import NamedTuple
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile
 from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.checks.agreement import FAINTEST_SCORE, Agreement
+from yolo_trt_ros.checks.probe import probe_model
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.engines.agreement import FAINTEST_SCORE, Agreement
 from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.io.pictures import sample_frames, shrunk
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
-from yolo_trt_ros.runners.probe import probe_model
 from yolo_trt_ros.system import progress
 
 MIN_AGREEMENT = 0.9

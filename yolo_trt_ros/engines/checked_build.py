@@ -22,6 +22,8 @@ from yolo_trt_ros.backends.tensorrt.versions import (
     version_text,
 )
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers, convolution_precisions
+from yolo_trt_ros.checks.engine import disagreement, int8_disagreement
+from yolo_trt_ros.checks.probe import probe_frame
 from yolo_trt_ros.convert.conversion import Converted, FloatGraph, convert
 from yolo_trt_ros.convert.graph.editing import metadata_of
 from yolo_trt_ros.convert.graph.plugin_tail import is_nms
@@ -33,11 +35,9 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.engines.cache import timings_path
-from yolo_trt_ros.engines.self_check import disagreement, int8_disagreement
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
-from yolo_trt_ros.runners.probe import probe_frame
 from yolo_trt_ros.system.files import digest
 
 log = logging.getLogger(__name__)

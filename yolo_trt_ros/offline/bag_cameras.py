@@ -12,14 +12,14 @@ from yolo_trt_ros.io.camera_info import CAMERA_INFO
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, IMAGE_TYPES
 from yolo_trt_ros.io.point_cloud import POINT_CLOUD
 from yolo_trt_ros.io.tf_message import TF_MESSAGE
-from yolo_trt_ros.perception.parameters.table import DEFAULTS
-from yolo_trt_ros.perception.parameters.values import (
+from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
+from yolo_trt_ros.pipeline.parameters.values import (
     BESIDE_DEPTH,
     measurement_topic,
     of_camera,
     topics_for_3d,
 )
-from yolo_trt_ros.perception.spatial.pairing import wrong_type
+from yolo_trt_ros.pipeline.spatial.pairing import wrong_type
 
 _TYPES_FOR_3D = {"depth_topic": (IMAGE, COMPRESSED_IMAGE), "cloud_topic": (POINT_CLOUD,)}
 

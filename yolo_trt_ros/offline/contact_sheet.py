@@ -10,7 +10,7 @@ import numpy as np
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.offline.describe import SCORE, Trial
-from yolo_trt_ros.perception.overlay import draw_overlay
+from yolo_trt_ros.pipeline.overlay import draw_overlay
 
 ROWS, COLUMNS, TILE, CAPTION = 4, 4, (400, 300), 26
 

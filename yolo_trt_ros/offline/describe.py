@@ -15,6 +15,8 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.checks.implausible import symptom_of
+from yolo_trt_ros.checks.probe import probe_model, probe_outputs
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
@@ -27,8 +29,6 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import PRESETS, Preprocessing
 from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
-from yolo_trt_ros.runners.implausible import symptom_of
-from yolo_trt_ros.runners.probe import probe_model, probe_outputs
 from yolo_trt_ros.system import progress
 
 SHRINK, SCORE, FAINT_SCORE = 0.75, 0.25, 0.1

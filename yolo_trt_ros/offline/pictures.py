@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.io.pictures import Picture, load_picture
 from yolo_trt_ros.runners.runner import Outcome
 

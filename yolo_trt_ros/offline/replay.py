@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.inference.scheduler import Inference, Request
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.detector.scheduler import Inference, Request
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, Message
 from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer, refuse_existing
@@ -29,20 +30,19 @@ from yolo_trt_ros.io.image_stream import ImageStream
 from yolo_trt_ros.io.tf_message import TF_MESSAGE
 from yolo_trt_ros.io.video import video_writer
 from yolo_trt_ros.offline.bag_cameras import BagCamera, transform_topics
-from yolo_trt_ros.perception.messages.detections import label_info
-from yolo_trt_ros.perception.messages.topics import (
+from yolo_trt_ros.pipeline.messages.detections import label_info
+from yolo_trt_ros.pipeline.messages.topics import (
     MASK_LABELS,
     MASK_TOPICS,
     MESSAGE_TYPES,
     mask_label_info,
 )
-from yolo_trt_ros.perception.outputs import OVERLAY, WITHOUT_3D
-from yolo_trt_ros.perception.parameters.values import BESIDE_DEPTH, measurement_topic, topics_for_3d
-from yolo_trt_ros.perception.pipeline import Pipeline
-from yolo_trt_ros.perception.rate_limit import RateLimit
-from yolo_trt_ros.perception.spatial.locator import Locator
-from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
-from yolo_trt_ros.runners.implausible import IMPLAUSIBLE
+from yolo_trt_ros.pipeline.outputs import OVERLAY, WITHOUT_3D
+from yolo_trt_ros.pipeline.parameters.values import BESIDE_DEPTH, measurement_topic, topics_for_3d
+from yolo_trt_ros.pipeline.pipeline import Pipeline
+from yolo_trt_ros.pipeline.rate_limit import RateLimit
+from yolo_trt_ros.pipeline.spatial.locator import Locator
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)

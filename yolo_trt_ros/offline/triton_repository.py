@@ -14,8 +14,8 @@ import yaml
 
 from yolo_trt_ros.backends.triton import triton_type
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.backends import choose_backend, open_engine, probe_source
-from yolo_trt_ros.inference.settings import LoadOptions
+from yolo_trt_ros.detector.backends import choose_backend, open_engine, probe_source
+from yolo_trt_ros.detector.settings import LoadOptions
 from yolo_trt_ros.models.metadata import OUR_KEY, combined, embed
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.source import ModelSource

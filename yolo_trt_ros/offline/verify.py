@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from yolo_trt_ros.checks.matching import Detections, Tolerances, compare
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.io.pictures import Picture
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
-from yolo_trt_ros.runners.matching import Detections, Tolerances, compare
 
 WORST_FRAMES = 5
 

@@ -10,10 +10,10 @@ from typing import Any
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, PointCloud2
 
-from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.perception.parameters.values import topics_for_3d
-from yolo_trt_ros.perception.pipeline import Pipeline
-from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.pipeline.parameters.values import topics_for_3d
+from yolo_trt_ros.pipeline.pipeline import Pipeline
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera_thread import CameraThread
 from yolo_trt_ros.ros.inbox import Inbox
 from yolo_trt_ros.ros.overlay_thread import OverlayThread

@@ -15,11 +15,11 @@ import numpy as np
 from yolo_trt_ros.core.errors import DeviceError, FrameError
 from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.inference.scheduler import FrameFuture, Request
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.detector.scheduler import FrameFuture, Request
 from yolo_trt_ros.io.image_message import ReadFrame, read_header
 from yolo_trt_ros.io.image_stream import ImageStream
-from yolo_trt_ros.perception.pipeline import Pipeline
+from yolo_trt_ros.pipeline.pipeline import Pipeline
 from yolo_trt_ros.ros.inbox import Arrival, Inbox, is_before
 from yolo_trt_ros.ros.statistics import Statistics
 

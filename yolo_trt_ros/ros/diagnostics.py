@@ -11,9 +11,10 @@ from statistics import median
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
-from yolo_trt_ros.perception.outputs import TRUNCATED, WITHOUT_3D
+from yolo_trt_ros.pipeline.outputs import TRUNCATED, WITHOUT_3D
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.statistics import LOST
 from yolo_trt_ros.ros.transport.fast_dds import (
@@ -22,7 +23,6 @@ from yolo_trt_ros.ros.transport.fast_dds import (
     large_image_advice,
 )
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
-from yolo_trt_ros.runners.implausible import IMPLAUSIBLE
 
 log = logging.getLogger(__name__)
 SILENT_SECONDS = 3.0

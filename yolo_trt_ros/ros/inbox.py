@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from yolo_trt_ros.io.image_message import ReadFrame
-from yolo_trt_ros.perception.rate_limit import RateLimit
-from yolo_trt_ros.perception.spatial.pairing import HISTORY, OTHER_CLOCK_SECONDS
+from yolo_trt_ros.pipeline.rate_limit import RateLimit
+from yolo_trt_ros.pipeline.spatial.pairing import HISTORY, OTHER_CLOCK_SECONDS
 from yolo_trt_ros.ros.statistics import Statistics
 
 

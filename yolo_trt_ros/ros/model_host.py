@@ -12,9 +12,9 @@ from vision_msgs.msg import LabelInfo
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.perception.messages.detections import label_info
-from yolo_trt_ros.perception.parameters.values import selection_for
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.pipeline.messages.detections import label_info
+from yolo_trt_ros.pipeline.parameters.values import selection_for
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.model_loader import ModelLoader
 from yolo_trt_ros.ros.transport.qos import reliable_publisher

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.models.classes.selection import select
-from yolo_trt_ros.perception.parameters.table import RELOADING
-from yolo_trt_ros.perception.parameters.values import settings_for
+from yolo_trt_ros.pipeline.parameters.table import RELOADING
+from yolo_trt_ros.pipeline.parameters.values import settings_for
 
 # A cancelled load that takes longer, as from a dead network drive, holds no other up.
 STUCK_SECONDS = 30

@@ -15,10 +15,10 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
-from yolo_trt_ros.perception.parameters.table import RELOADING
-from yolo_trt_ros.perception.parameters.values import measurement_topic, of_camera
-from yolo_trt_ros.perception.spatial.rig import needs_transforms
-from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
+from yolo_trt_ros.pipeline.parameters.table import RELOADING
+from yolo_trt_ros.pipeline.parameters.values import measurement_topic, of_camera
+from yolo_trt_ros.pipeline.spatial.rig import needs_transforms
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from yolo_trt_ros.ros.model_host import ModelHost

@@ -15,12 +15,12 @@ from rclpy.parameter import Parameter
 
 from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.perception.parameters.file import named_for
-from yolo_trt_ros.perception.parameters.table import (
+from yolo_trt_ros.pipeline.parameters.file import named_for
+from yolo_trt_ros.pipeline.parameters.table import (
     START,
     Spec,
 )
-from yolo_trt_ros.perception.parameters.values import FOREIGN, CheckedParameters, idle_parameters
+from yolo_trt_ros.pipeline.parameters.values import FOREIGN, CheckedParameters, idle_parameters
 
 log = logging.getLogger(__name__)
 # Launch files pass every argument under this prefix, as text. An empty one is unset, which lets

@@ -14,9 +14,9 @@ from visualization_msgs.msg import MarkerArray
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.perception.messages import images
-from yolo_trt_ros.perception.messages.topics import MASK_LABELS, MESSAGE_TYPES, mask_label_info
-from yolo_trt_ros.perception.outputs import OVERLAY
+from yolo_trt_ros.pipeline.messages import images
+from yolo_trt_ros.pipeline.messages.topics import MASK_LABELS, MESSAGE_TYPES, mask_label_info
+from yolo_trt_ros.pipeline.outputs import OVERLAY
 from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.statistics import Statistics
 from yolo_trt_ros.ros.transport.qos import reliable_publisher

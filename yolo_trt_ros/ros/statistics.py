@@ -8,9 +8,9 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sized
 
+from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
-from yolo_trt_ros.runners.implausible import IMPLAUSIBLE
 
 log = logging.getLogger(__name__)
 LATENCY_SAMPLES = 100

@@ -8,7 +8,7 @@ from functools import partial
 from rclpy.node import Node
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.perception.spatial.transforms import TransformBuffer
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.transport.following import FollowingSubscription
 
 TF_DEPTH = 100  # as tf2's own listener has

@@ -12,10 +12,10 @@ from support.reference import agreement, detect_photos, expected_results
 from support.rescaled import rescaled
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
+from yolo_trt_ros.checks.engine import disagreement
+from yolo_trt_ros.checks.probe import probe_frame
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
-from yolo_trt_ros.runners.probe import probe_frame
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

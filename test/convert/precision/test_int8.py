@@ -14,11 +14,11 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, is_rtx
+from yolo_trt_ros.checks.engine import disagreement
+from yolo_trt_ros.checks.probe import probe_frame
 from yolo_trt_ros.convert.precision import int8_sensitivity
 from yolo_trt_ros.convert.precision.calibration_cache import read_cache
-from yolo_trt_ros.engines.self_check import disagreement
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
-from yolo_trt_ros.runners.probe import probe_frame
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from support.bags import rgbd_messages, rosbags, write_bag, write_messages
-from support.fleet import write_bags
+from support.many_bags import write_bags
 from support.sensor_messages import table_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene

@@ -53,8 +53,8 @@ def test_each_class_at_its_best_f1(evaluate, tmp_path):
 
 
 def test_the_printed_thresholds_are_ready_for_the_parameter_file(evaluate, tmp_path, monkeypatch):
-    from yolo_trt_ros.perception.parameters.file import read_parameter_file
-    from yolo_trt_ros.perception.parameters.values import CheckedParameters
+    from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
+    from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 
     monkeypatch.setattr("yolo_trt_ros.offline.evaluation.evaluate.FEWEST_FOR_ADVICE", 1)
     line = evaluate()[1].splitlines()[-1]

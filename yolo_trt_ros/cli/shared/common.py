@@ -17,9 +17,9 @@ from tqdm import tqdm
 
 from yolo_trt_ros.convert.options import AUTO, PRECISIONS
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.inference.backends import BACKEND_CHOICES
-from yolo_trt_ros.inference.loaded_model import LoadedModel
-from yolo_trt_ros.inference.settings import BUFFER_CHOICES, Settings
+from yolo_trt_ros.detector.backends import BACKEND_CHOICES
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.detector.settings import BUFFER_CHOICES, Settings
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.system import paths, progress
 

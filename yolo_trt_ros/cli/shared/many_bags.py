@@ -16,14 +16,14 @@ from pathlib import Path
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting, with_companions
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, InputError
+from yolo_trt_ros.detector.second_model import classifier_source
 from yolo_trt_ros.engines.cache import calibration_fingerprint
-from yolo_trt_ros.inference.second_model import classifier_source
 from yolo_trt_ros.io.bags.finding import bags_by_name
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.offline.fleet.dispatch import replay_all
-from yolo_trt_ros.offline.fleet.job import DONE, FAILED, INCOMPLETE, SKIPPED, BagReport, Job
-from yolo_trt_ros.offline.fleet.workers import on_ray, on_this_machine
-from yolo_trt_ros.perception.parameters.values import settings_for
+from yolo_trt_ros.offline.many_bags.dispatch import replay_all
+from yolo_trt_ros.offline.many_bags.job import DONE, FAILED, INCOMPLETE, SKIPPED, BagReport, Job
+from yolo_trt_ros.offline.many_bags.workers import on_ray, on_this_machine
+from yolo_trt_ros.pipeline.parameters.values import settings_for
 from yolo_trt_ros.system.files import digest, files_below, write_atomically
 from yolo_trt_ros.system.paths import user_path
 

@@ -30,7 +30,7 @@ def jpeg() -> None:
 
 
 def tracking() -> None:
-    tracker = require(f"{_OURS}perception.tracking.tracker", "this").Tracker()
+    tracker = require(f"{_OURS}pipeline.tracking.tracker", "this").Tracker()
     boxes = 10 * np.arange(400)[:, None] + (0, 0, 9, 9)  # enough for the sparse way too
     for count in (1, 1, 400, 400):
         tracker.update(boxes[:count], np.ones(count), np.zeros(count), 0)

@@ -15,6 +15,8 @@ import onnx
 from onnx import ModelProto, NodeProto
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork, open_session
+from yolo_trt_ros.checks.output_rows import every_row
+from yolo_trt_ros.checks.probe import probe_frame, probe_model
 from yolo_trt_ros.convert.graph.editing import (
     Wiring,
     add_metadata,
@@ -34,8 +36,6 @@ from yolo_trt_ros.models.metadata import (
 )
 from yolo_trt_ros.models.tensors import zeros_for
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
-from yolo_trt_ros.runners.cpu.output_rows import every_row
-from yolo_trt_ros.runners.probe import probe_frame, probe_model
 
 log = logging.getLogger(__name__)
 _SCORES_INPUT, _IOU_INPUT = 1, 3

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple, Tuple
 
+from yolo_trt_ros.checks.matching import compare
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.reader import Bag
@@ -22,8 +23,7 @@ from yolo_trt_ros.offline.comparison.differences import (
     parsed,
     seen_in,
 )
-from yolo_trt_ros.perception.messages.topics import MASK_TOPICS, MESSAGE_TYPES
-from yolo_trt_ros.runners.matching import compare
+from yolo_trt_ros.pipeline.messages.topics import MASK_TOPICS, MESSAGE_TYPES
 
 DETECTIONS = MESSAGE_TYPES["detections"]
 CLASS_COLUMNS = ("class", "reference", "candidate", "missing", "extra")

@@ -17,8 +17,8 @@ from yolo_trt_ros.offline.comparison.differences import (
     in_fields,
     in_scores,
 )
-from yolo_trt_ros.perception.messages.boxes_3d import MIN_ARROW_SPEED
-from yolo_trt_ros.perception.spatial.transforms import matrix_of
+from yolo_trt_ros.pipeline.messages.boxes_3d import MIN_ARROW_SPEED
+from yolo_trt_ros.pipeline.spatial.transforms import matrix_of
 
 SURE_KEYPOINT = 0.5
 COVARIANCE_SHARE = 0.25

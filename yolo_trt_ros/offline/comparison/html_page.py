@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import cv2
 
+from yolo_trt_ros.checks.matching import Tolerances, compare
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.header import Header
@@ -20,8 +21,7 @@ from yolo_trt_ros.io.image_stream import ImageStream
 from yolo_trt_ros.io.pictures import shrunk
 from yolo_trt_ros.offline.comparison.compare import CLASS_COLUMNS, DETECTIONS, Verdict
 from yolo_trt_ros.offline.comparison.differences import Seen, parsed, seen_in
-from yolo_trt_ros.perception.messages.topics import MASK_TOPICS
-from yolo_trt_ros.runners.matching import Tolerances, compare
+from yolo_trt_ros.pipeline.messages.topics import MASK_TOPICS
 
 WORST_FRAMES, PICTURE_SIDE = 12, 800
 _STYLE = """

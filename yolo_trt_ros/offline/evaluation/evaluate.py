@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.inference.loaded_model import LoadedModel
+from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.io.pictures import Picture, load_file, picture_files
 from yolo_trt_ros.offline.coco import result_entries
 from yolo_trt_ros.offline.evaluation.annotations import AnnotatedPicture, Annotations

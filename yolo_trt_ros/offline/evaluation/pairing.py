@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from unicodedata import normalize
 
+from yolo_trt_ros.checks.probe import UNNAMED_CLASSES
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.runners.probe import UNNAMED_CLASSES
 
 
 def _by_ending(paths: Sequence[PurePath], depth: int) -> dict[tuple[str, ...], list[int]]:

@@ -26,7 +26,7 @@ from yolo_trt_ros.core.header import Header
 from yolo_trt_ros.io.image_message import read_frame, read_header
 from yolo_trt_ros.io.picture_folder import PictureFolder
 from yolo_trt_ros.io.pictures import Picture, list_pictures, load_picture
-from yolo_trt_ros.perception.messages import images
+from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.paths import user_path

@@ -1,0 +1,1 @@
+"""Is this layout, engine or output right?"""

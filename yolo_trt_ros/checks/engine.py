@@ -1,0 +1,107 @@
+"""Do an engine's outputs plainly disagree with ONNX Runtime's?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.checks.agreement import FAINTEST_SCORE, Agreement
+from yolo_trt_ros.checks.output_rows import Outputs, best_scores, box_sizes, every_row
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.row_values import MANY_ROWS
+from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.runners.cpu.decode import Candidates
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
+
+# Each limit is many times what FP16 costs a sound model.
+MAX_SCORE_ERROR = 0.2
+MAX_LOG_SCORE_ERROR = 0.3
+MAX_RELATIVE_ERROR = 0.1
+BEST_ROWS = 200
+MIN_INT8_AGREEMENT, INT8_PICTURES = 0.5, 40
+# Fewer detections than these may disagree by chance.
+FEWEST_COUNTED, FEWEST_ALL_WRONG = 20, 3
+MAX_INT8_RELATIVE_ERROR = 0.5
+
+
+def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
+    expected = expected.astype(np.float64)
+    return float(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1e-6))
+
+
+def disagreement(
+    model: Model | None, found: Outputs, expected: Outputs, is_int8: bool = False
+) -> str:
+    """What is wrong with `found`, or nothing. Without a model, all tensors are compared whole."""
+    for name, values in found.items():
+        if not np.isfinite(values).all():
+            return f"'{name}' holds non-finite values"
+    whole, limit = list(found), MAX_INT8_RELATIVE_ERROR if is_int8 else MAX_RELATIVE_ERROR
+    if model:
+        whole = [model.layout.prototypes.values.tensor] if model.layout.prototypes else []
+    for name in whole:
+        if (error := _relative_error(found[name], expected[name])) > limit:
+            return f"'{name}' is off by {error:.0%}"
+    return _detections_differ(model, found, expected) if model else ""
+
+
+def int8_disagreement(
+    model: Model, engine: Network, reference: Network, pictures: Sequence[Frame]
+) -> str:
+    """INT8 moves faint scores a lot, so only what is found counts. Finding nothing is no fault."""
+    image = engine.inputs[model.input.name]
+    as_built = replace(model, input=image, geometry=InputGeometry.of(image))
+    runners = CpuRunner(model, reference, BEST_ROWS), CpuRunner(as_built, engine, BEST_ROWS)
+    selection, agreement = select(model.names, FAINTEST_SCORE, 0.45), Agreement()
+    for frame in pictures[:: -(-len(pictures) // INT8_PICTURES)]:
+        expected, found = (each.submit([frame], selection, True).outcomes[0] for each in runners)
+        if isinstance(expected, Result):
+            agreement.add(expected, found)
+    if agreement.has_failed_frames:
+        return "its output is unusable"
+    is_enough = agreement.counted >= (FEWEST_COUNTED if agreement.share else FEWEST_ALL_WRONG)
+    if is_enough and agreement.share < MIN_INT8_AGREEMENT:
+        return f"only {agreement.share:.0%} of {agreement.counted} detections agree"
+    return ""
+
+
+def _chosen_rows_differ(model: Model, ours: Candidates, theirs: Candidates) -> str:
+    """The graph chose and ordered these rows, perhaps with a threshold of its own."""
+    best = [best_scores(c, 10).clip(0.5) for c in (ours, theirs)]
+    if (error := abs(best[0] - best[1]).max()) > MAX_SCORE_ERROR:
+        return f"its best scores are off by {error:.2f}"
+    if min(len(ours.scores), len(theirs.scores)) < MANY_ROWS:
+        return ""
+    # Rounding reorders the rows, but leaves the best ones among them.
+    boxes = theirs.boxes[np.argsort(-theirs.scores)[:10]]
+    shifts = abs(ours.boxes - boxes[:, None]).max(2).min(1) / box_sizes(model, boxes).max(1).clip(1)
+    if (error := np.median(shifts)) > MAX_RELATIVE_ERROR:
+        return f"its boxes are typically off by {error:.0%} of their size"
+    return ""
+
+
+def _detections_differ(model: Model, found: Outputs, expected: Outputs) -> str:
+    ours, theirs = every_row(model, found), every_row(model, expected)
+    if not model.layout.has_fixed_rows:
+        return _chosen_rows_differ(model, ours, theirs)
+    if len(ours.scores) != len(theirs.scores):
+        return "it gives scores below 0"
+    if (error := abs(ours.scores - theirs.scores).max()) > MAX_SCORE_ERROR:
+        return f"a score is off by {error:.2f}"
+    # The picture may hold nothing that the model knows, so faint scores are compared by ratio.
+    rows = np.argsort(-theirs.scores)[:BEST_ROWS]
+    ratios = ours.scores[rows].clip(1e-7) / theirs.scores[rows].clip(1e-7)
+    if (error := np.median(abs(np.log(ratios)))) > MAX_LOG_SCORE_ERROR:
+        return f"its scores are typically off by a factor of {np.exp(error):.1f}"
+    boxes = theirs.boxes[rows]
+    sizes = box_sizes(model, boxes)
+    shifts = abs(ours.boxes[rows] - boxes).max(1) / sizes.max(1).clip(1)
+    if (error := np.median(shifts)) > MAX_RELATIVE_ERROR:
+        return f"its boxes are typically off by {error:.0%} of their size"
+    return ""

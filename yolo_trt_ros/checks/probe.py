@@ -1,0 +1,207 @@
+"""Work out what a network's tensors mean, by running it on test pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.checks.shift_test import (
+    Shift,
+    are_numb,
+    contradiction_in,
+    shift_test,
+    until_conclusive,
+)
+from yolo_trt_ros.core.compat import cached
+from yolo_trt_ros.core.errors import FrameError, InputError, suggestion
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.identify import identify
+from yolo_trt_ros.models.idle_keys import idle_keys
+from yolo_trt_ros.models.layout import Layout
+from yolo_trt_ros.models.metadata import OUR_KEY, PREPROCESSING_KEY, combined
+from yolo_trt_ros.models.model import Model, preprocessing_for
+from yolo_trt_ros.models.preprocessing import PRESETS
+from yolo_trt_ros.models.probed_outputs import ProbedOutputs
+from yolo_trt_ros.models.tensors import image_input, size_inputs
+from yolo_trt_ros.runners.cpu.letterbox import input_tensor
+from yolo_trt_ros.sample.scene import moving_scene
+
+ADVICE = "; `yolo_trt describe MODEL PICTURES -o FILE.yaml` tries the choices on your pictures"
+_RANGE_KEYS = {"preprocessing", "scale", "mean", "std"}
+_READING_KEYS = {
+    *_RANGE_KEYS,
+    "layout",
+    "keypoints",
+    "normalized",
+    "box_format",
+    "anchors",
+    "logits",
+}
+# For outputs that hold class indices, when nothing says how many there are. It keeps masks mono8.
+UNNAMED_CLASSES = 254
+
+
+@cached
+def probe_frame() -> Frame:
+    """Shapes on the left; on the right, texture at several scales, to excite every filter."""
+    picture, random = moving_scene(1.0).picture, np.random.default_rng(0)
+    for index, cells in enumerate((6, 24, 96)):
+        texture = random.integers(0, 256, (cells, cells, 3), np.uint8)
+        picture[160 * index : 160 * (index + 1), 540:] = cv2.resize(texture, (100, 160))
+    return Frame(picture)
+
+
+def probe_outputs(
+    network: Network, said: Description, preset: str = "ultralytics"
+) -> ProbedOutputs:
+    image = image_input(network.inputs)
+    picture = input_tensor(probe_frame(), preprocessing_for(said, preset, image), image)
+    stored = network.run({**size_inputs(network.inputs), image.name: picture})
+    if unknown := [name for name in said.outputs or () if name not in stored]:
+        raise InputError(
+            f"`outputs` names '{unknown[0]}'{suggestion(unknown[0], stored)}, but the model's "
+            f"outputs are {', '.join(stored)}"
+        )
+    specs = {name: replace(network.outputs[name], shape=stored[name].shape) for name in stored}
+    outputs = {name: specs[name].real(stored[name]) for name in said.outputs or specs}
+    return ProbedOutputs(image, specs, outputs, said)
+
+
+def model_of(probed: ProbedOutputs, layout: Layout, preset: str) -> Model:
+    said = probed.description
+    return Model(
+        probed.image,
+        probed.geometry,
+        probed.specs,
+        replace(layout, preprocessing=preset),
+        preprocessing_for(said, preset, probed.image),
+        said.names or tuple(map(str, range(layout.class_count or UNNAMED_CLASSES))),
+        bool(said.class_agnostic),
+        said.nms_iou,
+        has_names=said.names is not None,
+    )
+
+
+def _identified(network: Network, said: Description) -> tuple[ProbedOutputs, Layout]:
+    probed = probe_outputs(network, said)
+    layout = identify(probed)
+    boxes = layout.heads[0].box.tensor
+    if not layout.needs_nms and not probed.outputs[boxes].any():
+        # Its own NMS left no rows to judge by. Overdriven, a network gives plenty.
+        with suppress(InputError), np.errstate(all="ignore"):
+            layout = identify(probe_outputs(network, said, "yolox"))
+    return probed, layout
+
+
+def _with_right_range(
+    network: Network, probed: ProbedOutputs, layout: Layout, usual: str
+) -> tuple[Model, list[Shift]]:
+    """Trained for 0..255, a network is numb to 0..1. The other way round, it is overdriven."""
+    is_usually_wide = PRESETS[usual].is_wide
+    narrow = model_of(probed, layout, "ultralytics" if is_usually_wide else usual)
+    wide = model_of(probed, layout, usual if is_usually_wide else "yolox")
+    if probed.image.scale:
+        # Quantised, the input states its range.
+        model = wide if probed.image.scale > 0.2 else narrow
+        return model, until_conclusive(shift_test(network, model))
+    at_narrow = until_conclusive(shift_test(network, narrow))
+    if any(s.follows and s.best_score > 0.001 and not s.is_overdriven for s in at_narrow):
+        return narrow, at_narrow
+    if is_usually_wide and are_numb(at_narrow):
+        return wide, until_conclusive(shift_test(network, wide))
+    at_wide = list(shift_test(network, wide))
+    if any(shift.is_overdriven for shift in at_wide):
+        return narrow, at_narrow
+    if is_usually_wide or any(shift.is_sound for shift in at_wide):
+        return wide, at_wide
+    return narrow, at_narrow
+
+
+def _with_nms_if_needed(model: Model, shifts: list[Shift], named: str | None) -> Model:
+    layout, reason = model.layout, ""
+    has_duplicates = any(s.duplicates >= 2 and s.best_score > 0.1 and s.follows for s in shifts)
+    if not layout.needs_nms and layout.heads[0].class_id and has_duplicates:
+        layout, reason = replace(layout, needs_nms=True), "it gives each object several times"
+    elif named == "end_to_end" != layout.name:
+        reason = "it gives a row for every cell, as `layout: deepstream` does"
+    if not reason:
+        return model
+    warning = f"{named or layout.name} rows are final, but {reason}; NMS is applied"
+    return replace(model, layout=layout, warnings=(*model.warnings, warning))
+
+
+def _check(model: Model, shifts: list[Shift], is_vouched_for: bool) -> None:
+    found = contradiction_in(shifts)
+    if found and not (found.is_about_scores and is_vouched_for):
+        raise InputError(
+            f"read as {model.layout} and fed {model.preprocessing}, {found.text}; set or correct "
+            "`layout` and `preprocessing` in a model description"
+        )
+
+
+def _check_stated_range(network: Network, model: Model, shifts: list[Shift], usual: str) -> None:
+    """To be numb is no fault, unless the family's own range brings the network to life."""
+    if PRESETS[usual].is_wide and not model.preprocessing.is_wide and are_numb(shifts):
+        woken = shift_test(network, replace(model, preprocessing=PRESETS[usual]))
+        if any(shift.is_sound for shift in woken):
+            raise InputError(
+                f"fed {model.preprocessing}, its boxes hardly respond to the picture, and fed "
+                f"{PRESETS[usual]} they do; set `preprocessing: {usual}`"
+            )
+
+
+def _assumptions(model: Model, said: Description, is_known: bool) -> Iterator[str]:
+    yield from model.layout.assumptions
+    if not (is_known or said.preprocessing or (said.color and said.resize)):
+        yield (
+            f"the file does not show its colour order or its resizing, so {model.preprocessing} is "
+            "assumed; `color`, `resize` and `preprocessing` set others"
+        )
+    if model.input.dtype == np.int8 and not model.input.scale and said.mean is None:
+        yield "the int8 input is assumed to hold each pixel less 128; `mean` sets another offset"
+
+
+def _probed_model(network: Network, description: Description, checks: bool) -> Model:
+    metadata = network.metadata
+    said = combined(description, metadata)
+    probed, layout = _identified(network, said)
+    # Only Ultralytics' exporters write these, and all their models take RGB in 0..1.
+    is_known = {"stride", "names"} <= metadata.keys()
+    usual = metadata.get(PREPROCESSING_KEY)
+    usual = usual if usual in PRESETS else layout.preprocessing
+    is_plain_integer = probed.image.dtype.kind != "f" and not probed.image.scale
+    is_stated = said.said().keys() & _RANGE_KEYS or (is_known and not PRESETS[usual].is_wide)
+    if is_plain_integer or is_stated:
+        model = model_of(probed, layout, usual)
+        shifts = until_conclusive(shift_test(network, model))
+    else:
+        model, shifts = _with_right_range(network, probed, layout, usual)
+        if layout.name == "yolox" and not model.preprocessing.is_wide:
+            model = model_of(probed, layout, "yolox_legacy")
+    model = _with_nms_if_needed(model, shifts, said.layout)
+    if checks:
+        is_overruled = bool(description.said().keys() & _READING_KEYS)
+        _check(model, shifts, (is_known or OUR_KEY in metadata) and not is_overruled)
+    if checks and said.said().keys() & _RANGE_KEYS:
+        _check_stated_range(network, model, shifts, usual)
+    return replace(
+        model,
+        assumptions=tuple(_assumptions(model, said, is_known)),
+        warnings=(*model.warnings, *idle_keys(description, model)),
+    )
+
+
+def probe_model(network: Network, description: Description, checks: bool = True) -> Model:
+    size_inputs(network.inputs)
+    try:
+        return _probed_model(network, description, checks)
+    except FrameError:
+        raise
+    except InputError as error:
+        raise InputError(f"{error}{ADVICE}") from error

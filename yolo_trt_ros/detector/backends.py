@@ -1,0 +1,241 @@
+"""The table of back ends, and the choice among them."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from yolo_trt_ros.backends.litert import LiteRtNetwork, open_with_delegate
+from yolo_trt_ros.backends.network import Network
+from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
+from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine
+from yolo_trt_ros.backends.tensorrt.log import load_plugins
+from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetwork
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
+from yolo_trt_ros.backends.triton import TritonNetwork
+from yolo_trt_ros.checks.probe import probe_model
+from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.detector.settings import LoadOptions
+from yolo_trt_ros.engines.cache import cached_engine
+from yolo_trt_ros.gpu.compiler import nvrtc_version
+from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.nvjpeg import nvjpeg
+from yolo_trt_ros.gpu.presence import has_nvidia_gpu
+from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.source import ModelSource
+from yolo_trt_ros.runners.cpu.runner import CpuRunner
+from yolo_trt_ros.runners.cuda.runner import CudaRunner
+from yolo_trt_ros.runners.runner import Runner
+from yolo_trt_ros.system.extras import require
+
+log = logging.getLogger(__name__)
+
+
+class Backend(ABC):
+    name: str
+    kinds: tuple[str, ...]  # of model files
+    needs_gpu = False
+
+    def check(self) -> str:
+        """Raises if it cannot work here; else says anything that the log should."""
+        return ""
+
+    @abstractmethod
+    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
+        """The model, its runner and its precision."""
+
+
+class CpuBackend(Backend):
+    """Any Network runs between the CPU stages."""
+
+    @abstractmethod
+    def open(self, source: ModelSource, options: LoadOptions) -> Network: ...
+
+    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
+        if options.buffers != "auto" or options.build.optimization_level is not None:
+            raise InputError(
+                f"buffers and optimization_level apply to TensorRT, and this model runs on "
+                f"{self.name}; leave them unset"
+            )
+        network = self.open(source, options)
+        model = probe_source(network, source)
+        return model, CpuRunner(model, network, options.max_detections), "as stored"
+
+
+class TensorRt(Backend):
+    name, kinds, needs_gpu = "tensorrt", ("onnx", "darknet", "engine"), True
+
+    def check(self) -> str:
+        try:
+            found = f"{version_text(import_tensorrt())} on {the_gpu().name}"
+            # Before a build of minutes, after which the kernels are compiled.
+            nvrtc_version(the_gpu().driver.get_driver_version())
+        except InputError as error:
+            raise InputError(
+                f"there is an NVIDIA GPU, but {error}; or set backend onnxruntime to run on the CPU"
+            ) from error
+        return found
+
+    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
+        asked = options.jpeg_decoder
+        if asked in ("gpu", "hardware") and not nvjpeg(asked == "hardware"):
+            raise InputError(
+                f"jpeg_decoder is {asked}, but nvJPEG is missing or finds no decoder in the "
+                f"{the_gpu().name}; use auto"
+            )
+        network, file = open_engine(source, options)
+        try:
+            model = probe_source(network, source)
+        except BaseException:
+            network.close()
+            raise
+        if choice := file.record.get("choice"):
+            log.info("%s", choice)
+        mapped = the_gpu().integrated if options.buffers == "auto" else options.buffers == "mapped"
+        jpeg_decoder = options.jpeg_decoder
+        if jpeg_decoder == "auto":  # an integrated GPU is small, and the engine needs all of it
+            jpeg_decoder = "cpu" if the_gpu().integrated else "gpu"
+        runner = CudaRunner(
+            model, network, options.max_detections, options.cache_dir, mapped, jpeg_decoder
+        )
+        return model, runner, file.record.get("options", {}).get("precision", "as built")
+
+
+class OnnxRuntime(CpuBackend):
+    name, kinds = "onnxruntime", ("onnx", "darknet")
+
+    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+        require("onnx", "reading an ONNX or Darknet model")
+        from yolo_trt_ros.convert.graph.nms import note_likely_preprocessing
+        from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
+        from yolo_trt_ros.convert.reading import read_graph
+
+        graph, size = without_plugin(read_graph(source)), source.description.input_size
+        note_likely_preprocessing(graph, size)
+        return OnnxRuntimeNetwork(graph.SerializeToString(), size, options.threads)
+
+
+class LiteRt(CpuBackend):
+    name, kinds = "litert", ("tflite",)
+
+    def check(self) -> str:
+        return "the model is a TFLite file"
+
+    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+        plain = (source.path, source.description.input_size, options.threads)
+        if options.delegate:
+            return open_with_delegate(*plain, options.delegate, options.tick)
+        return LiteRtNetwork(*plain)
+
+
+class Triton(CpuBackend):
+    name, kinds = "triton", ("triton",)
+
+    def check(self) -> str:
+        return "the model is a served one"
+
+    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+        return TritonNetwork(source.address, source.description.input_size, options.triton_timeout)
+
+
+# `auto` takes the first that reads the file and has its hardware.
+BACKENDS = {backend.name: backend for backend in (TensorRt(), OnnxRuntime(), LiteRt(), Triton())}
+BACKEND_CHOICES = ("auto", *BACKENDS)
+
+
+def backends_for(source: ModelSource) -> list[Backend]:
+    return [backend for backend in BACKENDS.values() if source.kind in backend.kinds]
+
+
+def choose_backend(asked: str, source: ModelSource) -> tuple[Backend, str]:
+    """The back end and the reason for it."""
+    if asked not in BACKEND_CHOICES:
+        raise InputError(
+            f"backend is {asked!r}{suggestion(asked, BACKEND_CHOICES)}; use one of "
+            f"{', '.join(BACKEND_CHOICES)}"
+        )
+    possible = backends_for(source)
+    wanted = [backend for backend in possible if asked in ("auto", backend.name)]
+    if not wanted:
+        names = " or ".join(backend.name for backend in possible)
+        raise InputError(f"{asked} cannot run {source}; use backend {names}")
+    for backend in wanted:
+        if not backend.needs_gpu or has_nvidia_gpu():
+            reason = "there is no NVIDIA GPU" if asked == "auto" else "it was asked for"
+            return backend, backend.check() or reason
+    raise InputError(
+        f"TensorRT needs an NVIDIA GPU to run {source.path.name}, and there is none here; "
+        "give the .onnx file with backend auto to run on the CPU"
+    )
+
+
+def open_engine(source: ModelSource, options: LoadOptions) -> tuple[TensorRtNetwork, EngineFile]:
+    load_plugins(source.description.plugin_libraries or ())
+    build = options.build
+
+    def opened(file: EngineFile) -> tuple[TensorRtNetwork, EngineFile]:
+        dla_core = file.record.get("options", {}).get("dla_core", build.dla_core)
+        size = source.description.input_size
+        return TensorRtNetwork(file, size, build.batch, dla_core, options.cache_dir), file
+
+    if source.kind == "engine":
+        if build.optimization_level is not None:
+            raise InputError(f"{source.path} is built already; leave optimization_level unset")
+        file = read_engine(source.path)
+        here = the_gpu().multiprocessors
+        if (built_on := file.record.get("multiprocessors", here)) > here:
+            raise InputError(
+                f"{source.path} was built on {built_on} multiprocessors, and may hang on the "
+                f"{here} here; choose the power mode of its build, or {_rebuild_advice(file)}"
+            )
+        try:
+            return opened(file)
+        except EngineLoadError as error:
+            raise InputError(
+                f"{source.path} does not load: {error}; {_rebuild_advice(file)}"
+            ) from error
+    file = cached_engine(source, build, options.cache_dir, options.tick)
+    try:
+        return opened(file)
+    except EngineLoadError:
+        return opened(cached_engine(source, build, options.cache_dir, options.tick, unless=file))
+
+
+@contextmanager
+def plain_network(source: ModelSource, options: LoadOptions) -> Iterator[Network]:
+    """For looking into a model: on the CPU unless it is an engine, so that nothing is built."""
+    on_cpu = [backend for backend in backends_for(source) if isinstance(backend, CpuBackend)]
+    if on_cpu:
+        yield on_cpu[0].open(source, options)
+        return
+    choose_backend("tensorrt", source)
+    with closing(open_engine(source, options)[0]) as engine:
+        yield engine
+
+
+def _rebuild_advice(file: EngineFile) -> str:
+    record = file.record
+    origin = f"it was built with {record['tensorrt']} on {record['gpu']}; " if record else ""
+    precision = record.get("options", {}).get("precision", "fp16")
+    return (
+        f"{origin}build it on this machine with `yolo_trt build "
+        f"{record.get('source', 'MODEL.onnx')} --precision {precision} -o NEW.engine`"
+    )
+
+
+def probe_source(network: Network, source: ModelSource) -> Model:
+    try:
+        model = probe_model(network, source.description)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    log_findings(model, source)
+    return model
+
+
+def log_findings(model: Model, source: ModelSource) -> None:
+    for assumption in model.assumptions:
+        log.info("%s: %s", source.path.name, assumption)
+    for warning in model.warnings:
+        log.warning("%s: %s", source.path.name, warning)

@@ -1,0 +1,107 @@
+"""The Detector: frames in, results out."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.detector.settings import Settings
+from yolo_trt_ros.models.classes.selection import select
+
+
+class Detector:
+    """Runs one YOLO model. Any thread may call it; calls take turns."""
+
+    def __init__(
+        self,
+        model: str | Path,
+        backend: str = "auto",
+        precision: str = "fp16",
+        score_threshold: float = 0.25,
+        iou_threshold: float = 0.45,
+        *,
+        classes: Sequence[str | int] | None = None,
+        class_thresholds: Mapping[str | int, float] | None = None,
+        **settings: Any,
+    ) -> None:
+        select((), score_threshold, iou_threshold)  # before a build of minutes, not after
+        self._loaded = LoadedModel(
+            model,
+            Settings(backend, precision, **settings),
+            lambda names: select(names, score_threshold, iou_threshold, classes, class_thresholds),
+        )
+        self._lock = threading.RLock()
+        self._is_closed = self._is_lost = False
+        _detectors.add(self)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self._loaded.model.names
+
+    @property
+    def backend(self) -> str:
+        return self._loaded.backend
+
+    def detect(self, frames: Iterable[Frame | np.ndarray], masks: bool = True) -> list[Result]:
+        """One Result for each Frame or HxWx3 uint8 BGR array. `masks=False` skips all mask work."""
+        if isinstance(frames, Frame) or (isinstance(frames, np.ndarray) and frames.ndim != 4):
+            raise InputError("detect takes a list of frames; for one, write detect([frame])[0]")
+        wrapped = (each if isinstance(each, Frame) else Frame(each) for each in frames)
+        results = []
+        # Alone with its scheduler, a call has each frame copied before it takes the next one, so
+        # a generator may reuse its buffer.
+        with self._lock:
+            if self._is_lost:
+                raise InputError(
+                    "this Detector did not survive a fork: it was in use then, or it runs on a GPU "
+                    "or a server; make it in the child, and start children with spawn"
+                )
+            if self._is_closed:
+                raise InputError("this Detector is closed; make a new one")
+            for outcome in self._loaded.detect(wrapped, masks):
+                if isinstance(outcome, FrameError):
+                    raise outcome
+                results.append(outcome)
+        return results
+
+    def close(self) -> None:
+        """Free the GPU's memory now. Results stay valid."""
+        with self._lock:
+            self._is_closed = True
+            self._loaded.close()
+
+    def _after_fork(self) -> None:
+        """The child has the memory but not the threads, so freeing the model would wait forever."""
+        self._loaded.close.detach()
+        _never_freed.append(self._loaded)
+        was_in_use = not self._lock.acquire(blocking=False)
+        self._is_lost |= was_in_use or self.backend not in ("onnxruntime", "litert")
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Detector:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+_detectors: weakref.WeakSet[Detector] = weakref.WeakSet()
+_never_freed: list[LoadedModel] = []
+
+
+def _after_fork() -> None:
+    for detector in _detectors:
+        detector._after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

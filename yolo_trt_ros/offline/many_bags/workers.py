@@ -1,0 +1,129 @@
+"""Workers in processes of this machine, or as actors of a Ray cluster."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable, Protocol, Tuple
+
+from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.offline.many_bags.job import BagReport, Job, Worker
+from yolo_trt_ros.system.allocator import keep_freed_memory
+from yolo_trt_ros.system.cores import usable_cores
+from yolo_trt_ros.system.extras import require
+
+STOP_SECONDS = 3
+
+
+class WorkerDied(Exception):
+    pass
+
+
+class Remote(Protocol):
+    def run(self, name: str, bag: Path, output: Path) -> BagReport: ...
+
+    def stop(self) -> None: ...
+
+
+Pool = Tuple[Callable[[], Remote], int]  # what starts a worker, and how many there may be
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(STOP_SECONDS)
+    os._exit(1)
+
+
+def _serve(job: Job, connection: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent, which then ends us
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that no partial bag is left
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    keep_freed_memory()
+    worker = Worker(job)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(worker.run(*connection.recv()))
+
+
+class _Process:
+    def __init__(self, job: Job) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(job, theirs), daemon=True)
+        with theirs:
+            self._process.start()
+
+    def run(self, name: str, bag: Path, output: Path) -> BagReport:
+        try:
+            self._connection.send((name, bag, output))
+            report: BagReport = self._connection.recv()
+        except (EOFError, OSError):
+            self._process.join(1)
+            raise WorkerDied(f"exit code {self._process.exitcode}") from None
+        return report
+
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.join(STOP_SECONDS)
+        self._process.kill()
+
+
+@contextmanager
+def on_this_machine(job: Job, count: int) -> Iterator[Pool]:
+    yield partial(_Process, replace(job, cores=max(usable_cores() // count, 1))), count
+
+
+class _Actor:
+    def __init__(self, ray: Any, job: Job, resources: dict[str, float]) -> None:
+        self._ray, self._actor = ray, ray.remote(Worker).options(**resources).remote(job)
+
+    def run(self, name: str, bag: Path, output: Path) -> BagReport:
+        try:
+            report: BagReport = self._ray.get(self._actor.run.remote(name, bag, output))
+        except self._ray.exceptions.RayError as error:
+            raise WorkerDied(one_line(error, 300)) from None
+        return report
+
+    def stop(self) -> None:
+        self._ray.kill(self._actor)
+
+
+def _connect(ray: Any, address: str) -> None:
+    host, _, port = address.rpartition("/")[2].rpartition(":")
+    try:
+        if address != "auto":  # Ray itself would try for a quarter of an hour
+            socket.create_connection((host.strip("[]"), int(port)), 5).close()
+        ray.init(address, log_to_driver=False, logging_level="error")
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"no Ray cluster answers at {address} ({one_line(error, 200)}); start one with "
+            "`ray start --head`, and give its HOST:PORT"
+        ) from error
+
+
+@contextmanager
+def on_ray(job: Job, address: str, asked: int | None) -> Iterator[Pool]:
+    """One worker for each GPU, or without GPUs for each CPU. More can share the GPUs."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    _connect(ray := require("ray", "--ray"), address)
+    try:
+        cpus, gpus = (int(ray.cluster_resources().get(kind, 0)) for kind in ("CPU", "GPU"))
+        if not (count := min(asked or gpus or cpus, cpus)):
+            raise InputError(f"the Ray cluster at {address} has no CPUs; add a node that has")
+        resources = {"num_cpus": 1, "num_gpus": (100 // -(-count // gpus)) / 100 if gpus else 0}
+        yield partial(_Actor, ray, replace(job, cores=1), resources), count
+    finally:
+        ray.shutdown()

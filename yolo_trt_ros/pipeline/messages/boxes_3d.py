@@ -1,0 +1,105 @@
+"""vision_msgs/Detection3DArray, and the same boxes as a visualization_msgs/MarkerArray."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.pipeline.messages.cdr import Message, header_bytes, string
+from yolo_trt_ros.pipeline.overlay import colour_of
+from yolo_trt_ros.pipeline.processed import Located
+
+MIN_MARKER_SIZE = 0.02
+# x is the width of a space, which rviz2 otherwise makes most of a metre.
+LABEL_SCALE = (0.05, 0.0, 0.15)
+MIN_ARROW_SPEED, ARROW_WIDTHS = 0.1, (0.06, 0.06)
+_ARROW, _CUBE, _TEXT_VIEW_FACING = 0, 1, 9
+_ADD, _DELETE_ALL = 0, 3
+# A Marker's fields that stay empty, in words; an empty string is a 1 and a 0. Before its text:
+# lifetime, frame_locked, points, colors, texture_resource, texture and uv_coordinates.
+_BEFORE_TEXT = struct.pack("<15I", 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 1, 0, 0, 0)
+# After it: mesh_resource, mesh_file and mesh_use_embedded_materials.
+_AFTER_TEXT = struct.pack("<5I?", 1, 0, 1, 0, 0, False)
+
+
+def _poses(located: Located) -> np.ndarray:
+    return np.hstack([located.objects.centres(), located.objects.orientations()])
+
+
+def detection_array_3d(located: Located) -> bytes:
+    """Without tracking, each id is the index of its 2D detection."""
+    frame, objects, poses = located.processed, located.objects, _poses(located)
+    scores, covariances = (
+        frame.result.scores[objects.detections],
+        objects.covariances().reshape(-1, 36),
+    )
+    numbers = np.column_stack([scores, poses, covariances, poses, objects.sizes()]).astype("<f8")
+    message, start = Message(located.header), header_bytes(located.header) + struct.pack("<I", 1)
+    message.words(len(objects))
+    for row, index in enumerate(objects.detections.tolist()):
+        identity = frame.track_ids[index] or str(index)
+        message.put(4, start + string(frame.class_ids[index].encode()))
+        message.put(8, numbers[row].tobytes() + string(identity.encode()))
+    return bytes(message)
+
+
+def _pointing_along(velocity: Sequence[float]) -> tuple[float, ...]:
+    """The quaternion that turns x that way."""
+    x, y, z = velocity
+    turn = (0.0, -z, y, x + math.hypot(x, y, z))
+    length = math.hypot(*turn)
+    return tuple(part / length for part in turn) if length > 1e-9 else (0.0, 0.0, 1.0, 0.0)
+
+
+def marker_array(located: Located) -> bytes:
+    """The last frame's markers are deleted. Each box gets a cube and a label, and one that moves an
+    arrow as long as its way in one second."""
+    header, frame, objects = located.header, located.processed, located.objects
+    velocities = located.motion[1] if located.motion else np.zeros((len(objects), 3))
+    speeds = np.linalg.norm(velocities, axis=1)
+    message, sizes = Message(None), np.maximum(objects.sizes(), MIN_MARKER_SIZE).tolist()
+    message.words(1 + 2 * len(objects) + int((speeds >= MIN_ARROW_SPEED).sum()))
+    _marker(message, header, action=_DELETE_ALL)
+    for row, (index, pose) in enumerate(zip(objects.detections.tolist(), _poses(located).tolist())):
+        track_id = frame.track_ids[index]
+        rgb = [value / 255 for value in colour_of(int(track_id or frame.result.class_ids[index]))]
+        _marker(message, header, "boxes", index, _CUBE, pose, sizes[row], (*rgb, 0.5))
+        text, white = f"{frame.result.labels[index]} {track_id}".strip(), (1.0,) * 4
+        _marker(message, header, "labels", index, _TEXT_VIEW_FACING, pose, LABEL_SCALE, white, text)
+        if speeds[row] >= MIN_ARROW_SPEED:
+            arrow, scale = (
+                (*pose[:3], *_pointing_along(velocities[row])),
+                (speeds[row], *ARROW_WIDTHS),
+            )
+            _marker(message, header, "velocities", index, _ARROW, arrow, scale, (*rgb, 1.0))
+    return bytes(message)
+
+
+@lru_cache(maxsize=4)
+def _marker_start(header: Header, namespace: str) -> bytes:
+    return header_bytes(header) + string(namespace.encode())
+
+
+def _marker(
+    message: Message,
+    header: Header,
+    namespace: str = "",
+    identity: int = 0,
+    shape: int = 0,
+    pose: Sequence[float] = (0.0,) * 6 + (1.0,),
+    scale: Sequence[float] = (0.0,) * 3,
+    rgba: Sequence[float] = (0.0,) * 4,
+    text: str = "",
+    action: int = _ADD,
+) -> None:
+    message.put(4, _marker_start(header, namespace))
+    message.words(identity, shape, action)
+    message.put(
+        8, struct.pack("<10d4f", *pose, *scale, *rgba) + _BEFORE_TEXT + string(text.encode())
+    )
+    message.put(4, _AFTER_TEXT)

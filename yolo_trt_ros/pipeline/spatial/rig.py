@@ -1,0 +1,165 @@
+"""One camera's sensors and frames: it turns a result and its measurement into objects."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.io.camera_info import CameraInfo
+from yolo_trt_ros.io.depth_image import read_depth
+from yolo_trt_ros.io.point_cloud import read_points
+from yolo_trt_ros.io.tf_message import frame_name
+from yolo_trt_ros.pipeline.parameters.values import BESIDE_DEPTH
+from yolo_trt_ros.pipeline.processed import Processed
+from yolo_trt_ros.pipeline.spatial import samples
+from yolo_trt_ros.pipeline.spatial.camera_model import CameraModel, camera_model
+from yolo_trt_ros.pipeline.spatial.class_sizes import ClassSizes
+from yolo_trt_ros.pipeline.spatial.conventions import (
+    FIXED_FRAMES,
+    OPTICAL_IN_BODY,
+    looks_like_a_body,
+    named_among,
+    named_rectified,
+    rectifying_matters,
+)
+from yolo_trt_ros.pipeline.spatial.objects import Objects, View, locate, upright_in_optical
+from yolo_trt_ros.pipeline.spatial.pairing import Measurement
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer, TransformError, inverted
+
+IMAGE_INFO, DEPTH_INFO = "camera_info_topic", "depth_camera_info_topic"
+_SAME = np.eye(4)
+_PICTURES_OF = {IMAGE_INFO: ("topic", "rectified"), DEPTH_INFO: ("depth_topic", "depth_rectified")}
+
+
+def needs_transforms(values: Mapping[str, Any]) -> bool:
+    return bool(
+        values["cloud_topic"]
+        or (values["depth_topic"] and (values["target_frame"] or values[DEPTH_INFO]))
+    )
+
+
+class NotYet(FrameError):
+    """A CameraInfo is still to come."""
+
+
+class Rig:
+    def __init__(self, values: Mapping[str, Any], transforms: TransformBuffer) -> None:
+        self._values, self._transforms = values, transforms
+        self._target = values["target_frame"].lstrip("/")
+        self._sizes = ClassSizes(values)
+        self.infos: dict[str, CameraInfo] = {}  # by the parameter that names their topic
+        self._turns = values["rotate"] // 90
+
+    def header_for(self, processed: Processed) -> Header:
+        return processed.header._replace(
+            frame_id=self._target.encode() or processed.header.frame_id
+        )
+
+    def lacking_info(self) -> FrameError | None:
+        return None if IMAGE_INFO in self.infos else self._no_info(IMAGE_INFO)
+
+    def _no_info(self, parameter: str) -> FrameError:
+        return NotYet(
+            f"there is no CameraInfo on {self._values[parameter]}; check {parameter}", parameter
+        )
+
+    def _info(self, parameter: str) -> CameraInfo:
+        if parameter not in self.infos:
+            raise self._no_info(parameter)
+        return self.infos[parameter]
+
+    def _camera(self, info: CameraInfo, parameter: str, size: tuple[int, int]) -> CameraModel:
+        topic, override = _PICTURES_OF[parameter]
+        topic, choice = self._values[topic], self._values[override]
+        is_rectified = named_rectified(topic) if choice == "auto" else choice == "true"
+        if is_rectified is None and rectifying_matters(info, size):
+            raise FrameError(
+                f"the name {topic} does not say whether it is rectified, which matters for its "
+                f"CameraInfo; set `{override}` to true or false",
+                override,
+            )
+        return camera_model(info, bool(is_rectified), size)
+
+    def _optical_in(self, frame: str, is_the_images: bool = True) -> np.ndarray:
+        """The pose of the optical axes in a camera's frame."""
+        choice = self._values["optical_frame"]
+        if choice == "false" and (is_the_images or "optical" not in frame.lower()):
+            return OPTICAL_IN_BODY
+        if choice == "auto" and looks_like_a_body(
+            frame, self._transforms, self._target, self._turns
+        ):
+            raise FrameError(
+                f"TF shows {frame} with x forward or z up, so it is no optical frame; set "
+                "`optical_frame: false`, or true for a camera that does look that way",
+                "body frame",
+            )
+        return _SAME
+
+    def _depth_info(self, ours: str, theirs: str) -> CameraInfo | None:
+        """The depth sensor's own; None for depth that is aligned to the image."""
+        if self._values[DEPTH_INFO]:
+            return self._info(DEPTH_INFO)
+        if self._values["depth_is_aligned"] or ours == theirs or not (ours and theirs):
+            return None
+        if (info := self.infos.get(BESIDE_DEPTH)) and frame_name(info.frame_id) in ("", theirs):
+            return info
+        raise NotYet(
+            f"the depth is in the frame {theirs} and the image in {ours}, and no CameraInfo of the "
+            f"depth lies beside it; set {DEPTH_INFO} to have it registered, or depth_is_aligned if "
+            "it is aligned",
+            "depth in another frame",
+        )
+
+    def objects(self, processed: Processed, measurement: Measurement) -> Objects:
+        """Whatever may be missing is looked for before any work is done."""
+        result, stamp, info = processed.result, processed.header.nanoseconds, self._info(IMAGE_INFO)
+        camera = self._camera(info, IMAGE_INFO, (result.width, result.height))
+        frame = frame_name(processed.header.frame_id or info.frame_id)
+        source, measured = frame_name(measurement.header.frame_id), measurement.header.nanoseconds
+        to_output = self._lookup(self._target or frame, frame, stamp)
+        optical = self._optical_in(frame)
+        if self._values["cloud_topic"]:
+            to_camera = optical.T @ self._between(source, measured, frame, stamp)
+            found = samples.from_points(result, read_points(measurement.message), to_camera, camera)
+        elif depth_info := self._depth_info(frame, source):
+            source = source or frame_name(depth_info.frame_id)
+            to_camera = optical.T @ self._between(source, measured, frame, stamp)
+            to_camera = to_camera @ self._optical_in(source, is_the_images=source == frame)
+            depth = read_depth(*measurement[1:], self._values["depth_unit"])
+            sensor = self._camera(depth_info, DEPTH_INFO, depth.values.shape[::-1])
+            to_camera[:3, 3] += to_camera[:3, :3] @ sensor.origin
+            points = samples.points_of(depth, sensor, result)
+            found = samples.from_points(result, points, to_camera, camera)
+        else:
+            depth = read_depth(*measurement[1:], self._values["depth_unit"])
+            found = samples.from_aligned_depth(result, depth)
+        if self._target in ("", frame):
+            upright = upright_in_optical(self._turns) @ optical[:3, :3].T
+        else:
+            upright = upright_in_optical(0) if "optical" in self._target else _SAME[:3, :3]
+        sizes = self._sizes.table(processed.names)
+        may_turn = bool(self._target or self._values["cloud_topic"] or sizes.any())
+        view = View(camera, to_output @ optical, upright, self._turns)
+        return locate(result, found, view, sizes, may_turn)
+
+    def _lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
+        if target == source:
+            return np.eye(4)
+        if not (target and source):
+            raise TransformError(
+                "a sensor's frame_id is empty; set it in its driver", "no frame_id", False
+            )
+        return self._transforms.lookup(target, source, stamp)
+
+    def _between(self, source: str, measured: int, frame: str, stamp: int) -> np.ndarray:
+        """Through a fixed frame, which makes up for the robot's motion between the two stamps."""
+        if measured == stamp:
+            return self._lookup(frame, source, stamp)
+        above = self._transforms.ancestors(frame)
+        fixed = named_among(above, FIXED_FRAMES) or above[-1]
+        then, now = self._lookup(fixed, source, measured), self._lookup(fixed, frame, stamp)
+        return np.asarray(inverted(now) @ then)
