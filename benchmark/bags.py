@@ -16,7 +16,7 @@ from benchmark.floor import Floor
 from benchmark.measuring import Report
 from benchmark.workload import MAIN, Workload, load
 from yolo_trt_ros import Frame, Result
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.io.bags.message_types import typestore
@@ -29,7 +29,7 @@ from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.pipeline.messages.topics import class_mask
 from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
 from yolo_trt_ros.runners.runner import Finished
-from yolo_trt_ros.system.allocator import keep_freed_memory
+from yolo_trt_ros.system.process import keep_freed_memory
 
 # Enough that opening and closing the bags counts for little.
 FRAMES = 960

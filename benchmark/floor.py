@@ -8,8 +8,8 @@ import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import the_gpu
-from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.gpu.memory import DeviceBuffer, PinnedBuffer
 from yolo_trt_ros.models.tensors import image_input
 

@@ -15,14 +15,13 @@ from benchmark.workload import MAIN, Workload, load
 from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork, kernels_path
-from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Frame, Header
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.tensors import zeros_for
 from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
-from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.files import default_cache_dir
+from yolo_trt_ros.system.process import keep_freed_memory
 
 LOAD_ONLY = """
 import pathlib, sys

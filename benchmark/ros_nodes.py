@@ -23,11 +23,11 @@ from vision_msgs.msg import (
 
 from benchmark.rate_steps import step_at
 from benchmark.spatial import camera_info
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.image_message import read_header
 from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.ros.transport import rcl
-from yolo_trt_ros.system.allocator import keep_freed_memory
+from yolo_trt_ros.system.process import keep_freed_memory
 
 _LOSSES = ("dropped", "lost in transport", "bad", "without 3D")
 

@@ -12,18 +12,18 @@ import numpy as np
 from benchmark.measuring import Report, medians_ms
 from benchmark.workload import Workload
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.io.tf_message import StampedTransform
+from yolo_trt_ros.io.cdr import CdrWriter
+from yolo_trt_ros.io.geometry_messages import StampedTransform
 from yolo_trt_ros.pipeline.messages import clouds, images
-from yolo_trt_ros.pipeline.messages.cdr import Message
 from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
 from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial.locator import Locator
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.sample.scene import Shape, render
-from yolo_trt_ros.system.allocator import keep_freed_memory
+from yolo_trt_ros.system.process import keep_freed_memory
 
 WIDTH, HEIGHT, FOCAL, OBJECTS = 1280, 720, 640.0, 20
 NAMES = ("person",)
@@ -44,7 +44,7 @@ class _Counting:
 
 def camera_info() -> bytes:
     k = np.array([(FOCAL, 0, WIDTH / 2), (0, FOCAL, HEIGHT / 2), (0, 0, 1)])
-    message = Message(HEADER)
+    message = CdrWriter(HEADER)
     message.words(HEIGHT, WIDTH)
     message.string("plumb_bob")
     message.words(0)

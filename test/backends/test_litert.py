@@ -12,8 +12,7 @@ import pytest
 from support.reference import agreement, detect_photos, expected_results
 from support.yolox import yolox_entries
 from yolo_trt_ros import Detector
-from yolo_trt_ros.backends.half_weights import widened
-from yolo_trt_ros.backends.litert import LiteRtNetwork
+from yolo_trt_ros.backends.litert import LiteRtNetwork, widened
 
 litert = pytest.importorskip("ai_edge_litert.interpreter")
 

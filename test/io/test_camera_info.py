@@ -4,7 +4,7 @@ import pytest
 
 from support.sensor_messages import info_message
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.io.camera_info import read_camera_info
+from yolo_trt_ros.io.geometry_messages import read_camera_info
 
 
 @pytest.mark.parametrize("little_endian", [True, False])

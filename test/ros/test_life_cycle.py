@@ -65,7 +65,8 @@ def test_no_request_ends_the_node(robot):
 LOADING_FAILS = """
 import sys
 from yolo_trt_ros.core.errors import DeviceError
-from yolo_trt_ros.ros import main, model_loader
+from yolo_trt_ros.ros import main
+from yolo_trt_ros.ros import model_host as model_loader
 
 def fail(*arguments):
     raise DeviceError("CUDA failed")

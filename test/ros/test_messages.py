@@ -23,7 +23,7 @@ from vision_msgs.msg import (
 from visualization_msgs.msg import Marker, MarkerArray
 
 from support.ros import boxes_of, image_message, labels_of, pixels_of
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.pipeline.messages import detections, images
 from yolo_trt_ros.pipeline.messages.boxes_3d import detection_array_3d, marker_array

@@ -226,7 +226,7 @@ def test_a_signal_under_load_gives_exit_code_0(robot, number):
 # A trap instruction in a kernel is a real error that sticks to the context.
 TRAPPING = """
 import sys
-from yolo_trt_ros.runners.cuda import stages
+from yolo_trt_ros.runners.cuda import launcher as stages
 from yolo_trt_ros.ros.main import main
 
 source = stages.program_source

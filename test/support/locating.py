@@ -6,7 +6,7 @@ import numpy as np
 
 from support.bags import serialised
 from support.sensor_messages import info_message, tf_message
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.pipeline.messages.topics import MESSAGE_TYPES
 from yolo_trt_ros.pipeline.parameters.values import CheckedParameters

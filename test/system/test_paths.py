@@ -10,7 +10,7 @@ from support.bags import read_results, write_bag
 from yolo_trt_ros import Detector
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import user_path
 
 PICTURE, ROBOT = moving_scene(0).picture, "package://robot"
 

@@ -20,8 +20,8 @@ from yolo_trt_ros.models.tensors import (
     image_input,
     tensor_dtype,
 )
-from yolo_trt_ros.system.cores import usable_cores
 from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.process import usable_cores
 
 log = logging.getLogger(__name__)
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}

@@ -1,47 +1,121 @@
-"""How many of an engine's detections agree with the FP32 engine's."""
+"""Do two models or engines find the same, within tolerances?"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.checks.matching import Detections, Tolerances, compare
+from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 from yolo_trt_ros.runners.runner import Outcome
 
-LIMITS = Tolerances(score=0.15, iou=0.75, pixels=2, min_score=0.3)
+
+@dataclass(frozen=True)
+class Tolerances:
+    score: float = 0.02
+    iou: float = 0.95
+    pixels: float = 1.0  # or every edge this near, for boxes too small for the IoU
+    min_score: float = 0.27  # fainter detections come and go at the threshold, and do not count
+
+
+class Detections(NamedTuple):
+    boxes: np.ndarray
+    scores: np.ndarray
+    classes: np.ndarray
+
+
+class Pair(NamedTuple):
+    reference: int
+    candidate: int
+    iou: float
+    score_drift: float
+    matched: bool
+
+
+class Comparison(NamedTuple):
+    pairs: list[Pair]
+    counted: int
+    missing: list[int]  # of the reference
+    extra: list[int]  # of the candidate
+
+    @property
+    def unmatched(self) -> int:
+        return len(self.missing) + len(self.extra)
+
+
+def compare(reference: Detections, candidate: Detections, limits: Tolerances) -> Comparison:
+    """Pairs detections of one class, one to one: those within the limits first, best IoU first."""
+    grown = reference.boxes + np.array([-1, -1, 1, 1]) * limits.pixels
+    ours, theirs = overlapping_pairs(grown, candidate.boxes)
+    boxes = reference.boxes[ours], candidate.boxes[theirs]
+    overlap, drift = box_iou(*boxes), candidate.scores[theirs] - reference.scores[ours]
+    near = abs(boxes[0] - boxes[1]).max(-1, initial=0) <= limits.pixels
+    within = ((overlap >= limits.iou) | near) & (abs(drift) <= limits.score)
+    same_class = reference.classes[ours] == candidate.classes[theirs]
+    options = np.lexsort((theirs, ours, -overlap, ~within))
+    options = options[(same_class & (within | (overlap >= 0.5)))[options]]
+    pairs: dict[int, Pair] = {}
+    taken: set[int] = set()
+    for at, row, column in zip(options, ours[options].tolist(), theirs[options].tolist()):
+        if row not in pairs and column not in taken:
+            pairs[row] = Pair(row, column, float(overlap[at]), float(drift[at]), bool(within[at]))
+            taken.add(column)
+    matched = [pair for pair in pairs.values() if pair.matched]
+    rows, columns = (
+        np.flatnonzero(d.scores >= limits.min_score).tolist() for d in (reference, candidate)
+    )
+    missing = sorted(set(rows) - {pair.reference for pair in matched})
+    extra = sorted(set(columns) - {pair.candidate for pair in matched})
+    return Comparison(list(pairs.values()), len(rows) + len(columns), missing, extra)
+
+
+BETWEEN_PRECISIONS = Tolerances(score=0.15, iou=0.75, pixels=2, min_score=0.3)
 # Both sides must report down to here, so that every detection that counts can find its partner.
-FAINTEST_SCORE = LIMITS.min_score - LIMITS.score
-
-
-def _masks_differ(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool((first & second).sum() < LIMITS.iou * (first | second).sum())
+FAINTEST_SCORE = BETWEEN_PRECISIONS.min_score - BETWEEN_PRECISIONS.score
 
 
 @dataclass
 class Agreement:
-    """Counted both ways: what FP32 found, and what the engine found."""
+    """Counted both ways: what the reference found, and what the candidate found."""
 
+    limits: Tolerances = BETWEEN_PRECISIONS
     counted: int = 0
-    differing: int = 0
-    has_failed_frames: bool = False
+    unmatched: int = 0
+    with_other_masks: int = 0  # of those that match
+    failures: list[str] = field(default_factory=list)  # frames that had no result
+    box_ious: list[float] = field(default_factory=list)
+    mask_ious: list[float] = field(default_factory=list)
+    drifts: list[float] = field(default_factory=list)
 
-    def add(self, expected: Result, found: Outcome) -> None:
-        if not isinstance(found, Result):
-            self.has_failed_frames = True
-            return
+    def add(self, expected: Result, found: Outcome) -> float:
+        """How much the two differ; 0 if they agree."""
+        if isinstance(found, FrameError):
+            self.failures.append(str(found))
+            return 0.0
         sides = [Detections(r.boxes, r.scores, r.class_ids) for r in (expected, found)]
-        outcome = compare(sides[0], sides[1], LIMITS)
+        outcome = compare(sides[0], sides[1], self.limits)
         self.counted += outcome.counted
-        self.differing += outcome.unmatched
-        if expected.masks is None or found.masks is None:
-            return
-        for row, column, *_, matched in outcome.pairs:
-            if matched and _masks_differ(expected.masks[row], found.masks[column]):
-                scores = (expected.scores[row], found.scores[column])
-                self.differing += sum(int(score >= LIMITS.min_score) for score in scores)
+        self.unmatched += outcome.unmatched
+        difference = float(outcome.unmatched)
+        for row, column, overlap, drift, matched in outcome.pairs:
+            self.box_ious.append(overlap)
+            self.drifts.append(abs(drift))
+            if expected.masks is None or found.masks is None:
+                continue
+            first, second = expected.masks[row], found.masks[column]
+            union = np.count_nonzero(first | second)
+            self.mask_ious.append(iou := np.count_nonzero(first & second) / union if union else 1.0)
+            if iou < self.limits.iou:
+                difference += 1 - iou
+                scores = np.array((expected.scores[row], found.scores[column]))
+                self.with_other_masks += matched * int((scores >= self.limits.min_score).sum())
+        return difference
 
     @property
     def share(self) -> float:
-        return 0.0 if self.has_failed_frames else 1 - self.differing / max(self.counted, 1)
+        """Of the detections that agree in their masks too."""
+        differing = self.unmatched + self.with_other_masks
+        return 0.0 if self.failures else 1 - differing / max(self.counted, 1)

@@ -63,7 +63,7 @@ def int8_disagreement(
         expected, found = (each.submit([frame], selection, True).outcomes[0] for each in runners)
         if isinstance(expected, Result):
             agreement.add(expected, found)
-    if agreement.has_failed_frames:
+    if agreement.failures:
         return "its output is unusable"
     is_enough = agreement.counted >= (FEWEST_COUNTED if agreement.share else FEWEST_ALL_WRONG)
     if is_enough and agreement.share < MIN_INT8_AGREEMENT:

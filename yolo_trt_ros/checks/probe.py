@@ -22,10 +22,9 @@ from yolo_trt_ros.core.errors import FrameError, InputError, suggestion
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import identify
-from yolo_trt_ros.models.idle_keys import idle_keys
 from yolo_trt_ros.models.layout import Layout
 from yolo_trt_ros.models.metadata import OUR_KEY, PREPROCESSING_KEY, combined
-from yolo_trt_ros.models.model import Model, preprocessing_for
+from yolo_trt_ros.models.model import Model, idle_keys, preprocessing_for
 from yolo_trt_ros.models.preprocessing import PRESETS
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs
 from yolo_trt_ros.models.tensors import image_input, size_inputs

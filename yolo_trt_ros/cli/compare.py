@@ -19,8 +19,7 @@ from yolo_trt_ros.offline.comparison.compare import (
     Verdict,
 )
 from yolo_trt_ros.offline.comparison.differences import Limits
-from yolo_trt_ros.offline.comparison.html_page import html_page
-from yolo_trt_ros.offline.comparison.junit import junit_xml
+from yolo_trt_ros.offline.comparison.reports import html_page, junit_xml
 from yolo_trt_ros.system.files import write_atomically
 
 

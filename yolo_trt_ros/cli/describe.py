@@ -19,8 +19,7 @@ from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.io.pictures import sample_frames, shrunk
 from yolo_trt_ros.models.description import FORMAT_VERSION, Description
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.offline.contact_sheet import contact_sheet
-from yolo_trt_ros.offline.describe import Trial, rank
+from yolo_trt_ros.offline.describe import Trial, contact_sheet, rank
 from yolo_trt_ros.system.files import write_atomically
 
 log = logging.getLogger(__name__)

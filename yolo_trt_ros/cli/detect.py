@@ -9,7 +9,7 @@ from collections import Counter
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.io.picture_folder import PictureFolder
+from yolo_trt_ros.io.overlay_files import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
 from yolo_trt_ros.offline.coco import image_ids, result_entries
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
-from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.installed_libraries import prefer_installed_libraries
+from yolo_trt_ros.system.process import keep_freed_memory
 
 EXIT_INTERRUPTED = 130
 VERBS = {

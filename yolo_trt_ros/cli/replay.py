@@ -22,7 +22,7 @@ from yolo_trt_ros.pipeline.parameters.values import (
     CheckedParameters,
     idle_parameters,
 )
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import user_path
 
 log = logging.getLogger(__name__)
 _ONLY_FOR_THE_NODE = ("autostart", "build_only", "on_demand", "queue_size")

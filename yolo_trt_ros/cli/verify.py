@@ -8,14 +8,14 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from yolo_trt_ros.checks.matching import Tolerances
+from yolo_trt_ros.checks.agreement import Tolerances
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.convert.options import AUTO, PRECISIONS
 from yolo_trt_ros.detector.backends import BACKEND_CHOICES
-from yolo_trt_ros.io.picture_folder import PictureFolder
+from yolo_trt_ros.io.overlay_files import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
-from yolo_trt_ros.offline.verify import Agreement, verify
+from yolo_trt_ros.offline.verify import Verification, verify
 from yolo_trt_ros.pipeline.overlay import draw_overlay
 from yolo_trt_ros.system.files import write_atomically
 
@@ -67,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_detector_flags(parser)
 
 
-def _measure(arguments: argparse.Namespace) -> Agreement:
+def _measure(arguments: argparse.Namespace) -> Verification:
     pictures = list_pictures(arguments.pictures, common.topic_of(arguments))
     limits = tolerances_of(arguments, arguments.score + arguments.score_tolerance)
     backend, precision = (

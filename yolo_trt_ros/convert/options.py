@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import user_path
 
 AUTO = "auto"
 PRECISIONS = ("fp32", "fp16", "int8", AUTO)

@@ -1,9 +1,9 @@
-"""A view of pixels with their encoding and step."""
+"""A frame: pixels with their encoding and step, and their message's header."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import cv2
 import numpy as np
@@ -202,3 +202,13 @@ def _rows_of_array(pixels: Any, encoding: str) -> np.ndarray:
     if dtype.itemsize > 1 or not pixels[0].flags.c_contiguous:
         pixels = np.ascontiguousarray(pixels)
     return pixels.reshape(len(pixels), -1).view(np.uint8)
+
+
+class Header(NamedTuple):
+    sec: int
+    nanosec: int
+    frame_id: bytes
+
+    @property
+    def nanoseconds(self) -> int:
+        return self.sec * 1_000_000_000 + self.nanosec

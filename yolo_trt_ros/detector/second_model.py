@@ -22,10 +22,9 @@ from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.source import ModelSource, locate
 from yolo_trt_ros.models.tasks import CLASSIFY
 from yolo_trt_ros.models.tensors import image_input
-from yolo_trt_ros.runners.cpu.crops import CpuCrops
+from yolo_trt_ros.runners.classifier import CpuCrops, Refiner
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.cuda.crops import CudaCrops
-from yolo_trt_ros.runners.refiner import Refiner
 
 log = logging.getLogger(__name__)
 CROPS_A_BATCH = 16

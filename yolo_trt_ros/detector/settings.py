@@ -18,8 +18,7 @@ from yolo_trt_ros.models.description import (
 )
 from yolo_trt_ros.models.source import ModelSource, locate
 from yolo_trt_ros.models.views.framing import Framing, framing_of, parse_tiles
-from yolo_trt_ros.system.files import default_cache_dir
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import default_cache_dir, user_path
 
 MAX_DETECTIONS_LIMIT = 3000
 MAX_TRITON_SECONDS = 600

@@ -17,8 +17,8 @@ from yolo_trt_ros.checks.agreement import FAINTEST_SCORE, Agreement
 from yolo_trt_ros.checks.probe import probe_model
 from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.io.pictures import sample_frames, shrunk
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.models.source import ModelSource

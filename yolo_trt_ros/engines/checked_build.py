@@ -28,8 +28,7 @@ from yolo_trt_ros.convert.conversion import Converted, FloatGraph, convert
 from yolo_trt_ros.convert.graph.editing import metadata_of
 from yolo_trt_ros.convert.graph.plugin_tail import is_nms
 from yolo_trt_ros.convert.options import BuildOptions, shares_of
-from yolo_trt_ros.convert.precision.fp32 import is_quantised
-from yolo_trt_ros.convert.precision.tf32 import with_rounded_weights
+from yolo_trt_ros.convert.precision.fp32 import is_quantised, with_rounded_weights
 from yolo_trt_ros.convert.reading import side_files
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame

@@ -8,9 +8,8 @@ from typing import Callable, NamedTuple, Tuple
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.frame import ENCODINGS, Frame
-from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.io.cdr_reader import CdrReader
+from yolo_trt_ros.core.frame import ENCODINGS, Frame, Header
+from yolo_trt_ros.io.cdr import CdrReader
 from yolo_trt_ros.io.codecs.compressed import decode_message
 from yolo_trt_ros.io.codecs.jpeg import MayLeaveOver
 from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge

@@ -17,8 +17,7 @@ from yolo_trt_ros.io.bags.finding import bags_among
 from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.codecs.compressed import decode_file
-from yolo_trt_ros.io.codecs.jpeg import LeftOvers
-from yolo_trt_ros.io.codecs.jpeg_frame import decoded
+from yolo_trt_ros.io.codecs.jpeg import LeftOvers, decoded
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, ReadFrame
 from yolo_trt_ros.io.image_stream import ImageStream

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.io.cdr_reader import CdrReader
+from yolo_trt_ros.io.cdr import CdrReader
 
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 MAX_POINTS, MAX_FIELDS = 1 << 23, 256

@@ -14,7 +14,7 @@ from yolo_trt_ros.models.classes.names import class_names
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
 from yolo_trt_ros.models.tasks import CLASSIFY, TASKS
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE
-from yolo_trt_ros.system.paths import shipped_config, user_path
+from yolo_trt_ros.system.files import shipped_config, user_path
 from yolo_trt_ros.system.yaml_file import read_yaml
 
 LAYOUTS = (

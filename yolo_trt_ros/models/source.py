@@ -12,7 +12,7 @@ from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.models.classes.names import read_labels
 from yolo_trt_ros.models.description import TRITON, Description, read_description
 from yolo_trt_ros.system.extras import require
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import user_path
 
 log = logging.getLogger(__name__)
 KIND_OF_SUFFIX = {

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.io.bags.reader import Bag
-from yolo_trt_ros.io.camera_info import CAMERA_INFO
+from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, IMAGE_TYPES
 from yolo_trt_ros.io.point_cloud import POINT_CLOUD
-from yolo_trt_ros.io.tf_message import TF_MESSAGE
 from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
 from yolo_trt_ros.pipeline.parameters.values import (
     BESIDE_DEPTH,

@@ -18,17 +18,16 @@ import numpy as np
 from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Inference, Request
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
-from yolo_trt_ros.io.bags.reader import Bag, Message
+from yolo_trt_ros.io.bags.reader import Bag, BagMessage
 from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer, refuse_existing
-from yolo_trt_ros.io.camera_info import CAMERA_INFO
+from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, ReadFrame
 from yolo_trt_ros.io.image_stream import ImageStream
-from yolo_trt_ros.io.tf_message import TF_MESSAGE
-from yolo_trt_ros.io.video import video_writer
+from yolo_trt_ros.io.overlay_files import video_writer
 from yolo_trt_ros.offline.bag_cameras import BagCamera, transform_topics
 from yolo_trt_ros.pipeline.messages.detections import label_info
 from yolo_trt_ros.pipeline.messages.topics import (
@@ -128,7 +127,7 @@ class _Origin(NamedTuple):
     nanoseconds: int
     # What 3D needs waits for the frames before them, so that the result does not depend on
     # how many frames the runner has under way.
-    earlier: list[Message]
+    earlier: list[BagMessage]
 
 
 def _frame_rate(bag: Bag, camera: _ReplayedCamera) -> float:
@@ -180,7 +179,7 @@ class Replay:
         }
         self._notes: dict[str, str] = {}
         self._held_weight = 0
-        self._held: list[Message] = []  # for 3D, since the last frame
+        self._held: list[BagMessage] = []  # for 3D, since the last frame
         self._now = 0  # the bag's time of the message in hand
         self._is_read = False
 
@@ -254,7 +253,7 @@ class Replay:
             rate = _frame_rate(self._bag, first := self._cameras[0])
             first.film = stack.enter_context(video_writer(self._video, rate))
 
-    def _requests(self, loaded: LoadedModel, messages: Iterator[Message]) -> Iterator[Request]:
+    def _requests(self, loaded: LoadedModel, messages: Iterator[BagMessage]) -> Iterator[Request]:
         """It ends early where so much depth comes without a frame that it cannot all be held."""
         for message in messages:
             topic, time, data = message
@@ -297,11 +296,11 @@ class Replay:
                 self._take_held()
                 yield request
 
-    def _take_held(self) -> list[Message]:
+    def _take_held(self) -> list[BagMessage]:
         held, self._held, self._held_weight = self._held, [], 0
         return held
 
-    def _feed_3d(self, messages: list[Message]) -> None:
+    def _feed_3d(self, messages: list[BagMessage]) -> None:
         for topic, time, data in messages:
             self._now = time
             for read in self._readers_for_3d[topic]:
@@ -322,7 +321,7 @@ class Replay:
             tally.skip(camera.topic, time, error)
 
 
-def _with_progress(messages: Iterator[Message], total: int) -> Iterator[Message]:
+def _with_progress(messages: Iterator[BagMessage], total: int) -> Iterator[BagMessage]:
     total = max(total, 1)
     for count, message in enumerate(messages, 1):
         if count * 200 // total != (count - 1) * 200 // total:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.checks.matching import Detections, Tolerances, compare
+from yolo_trt_ros.checks.agreement import Agreement, Tolerances
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
@@ -20,34 +20,9 @@ WORST_FRAMES = 5
 
 
 @dataclass
-class Agreement:
-    limits: Tolerances
+class Verification(Agreement):
     frames: int = 0
-    counted: int = 0
-    unmatched: int = 0
-    failures: list[str] = field(default_factory=list)  # frames that had no result
-    box_ious: list[float] = field(default_factory=list)
-    mask_ious: list[float] = field(default_factory=list)
-    drifts: list[float] = field(default_factory=list)
     worst: list[tuple[float, str, Frame, Result, Result]] = field(default_factory=list)
-
-    def add(self, name: str, frame: Frame, expected: Result, found: Result) -> None:
-        sides = (Detections(r.boxes, r.scores, r.class_ids) for r in (expected, found))
-        outcome = compare(next(sides), next(sides), self.limits)
-        self.counted += outcome.counted
-        self.unmatched += outcome.unmatched
-        badness = float(outcome.unmatched)
-        for pair in outcome.pairs:
-            self.box_ious.append(pair.iou)
-            self.drifts.append(abs(pair.score_drift))
-            if expected.masks is not None and found.masks is not None:
-                first, second = expected.masks[pair.reference], found.masks[pair.candidate]
-                union = np.count_nonzero(first | second)
-                self.mask_ious.append(np.count_nonzero(first & second) / union if union else 1.0)
-                badness += (1 - self.mask_ious[-1]) * (self.mask_ious[-1] < self.limits.iou)
-        if badness:
-            self.worst.append((badness, name, frame, expected, found))
-            self.worst = sorted(self.worst, key=lambda entry: -entry[0])[:WORST_FRAMES]
 
     def figures(self) -> dict[str, Any]:
         def mean(values: list[float]) -> float | None:
@@ -76,14 +51,19 @@ class Agreement:
 
 def verify(
     reference: LoadedModel, candidate: LoadedModel, pictures: Iterable[Picture], limits: Tolerances
-) -> Agreement:
-    agreement = Agreement(limits)
+) -> Verification:
+    agreement = Verification(limits)
     unreadable: list[str] = []
     for name, frame, expected in detect_each(reference, pictures, unreadable):
         (found,) = candidate.detect([frame])
         agreement.frames += 1
-        if isinstance(expected, Result) and isinstance(found, Result):
-            agreement.add(name, frame, expected, found)
+        if (
+            isinstance(expected, Result)
+            and isinstance(found, Result)
+            and (difference := agreement.add(expected, found))
+        ):
+            worst = [*agreement.worst, (difference, name, frame, expected, found)]
+            agreement.worst = sorted(worst, key=lambda entry: -entry[0])[:WORST_FRAMES]
         for side, outcome in (("reference", expected), ("candidate", found)):
             if isinstance(outcome, FrameError):
                 agreement.failures.append(f"{name}: {side}: {outcome}")

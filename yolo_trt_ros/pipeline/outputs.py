@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 
 OVERLAY = "overlay"
 # Faults that leave the frame's detections standing.

@@ -15,13 +15,12 @@ import numpy as np
 
 from yolo_trt_ros.checks.implausible import Watch
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.frame import Frame, brightened
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Frame, Header, brightened
 from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Inference, Request
-from yolo_trt_ros.io.codecs.jpeg_frame import decoded
+from yolo_trt_ros.io.codecs.jpeg import decoded
 from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model

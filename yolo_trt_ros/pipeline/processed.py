@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.pipeline.spatial.objects import Objects
 

@@ -16,8 +16,7 @@ from yolo_trt_ros.pipeline.pipeline import Pipeline
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera_thread import CameraThread
 from yolo_trt_ros.ros.inbox import Inbox
-from yolo_trt_ros.ros.overlay_thread import OverlayThread
-from yolo_trt_ros.ros.publishers import Publishers
+from yolo_trt_ros.ros.publishers import OverlayThread, Publishers
 from yolo_trt_ros.ros.statistics import Statistics
 from yolo_trt_ros.ros.transport.following import FollowingSubscription
 from yolo_trt_ros.ros.transport.image_input import ImageInput

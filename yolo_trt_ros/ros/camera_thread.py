@@ -13,8 +13,7 @@ from functools import partial
 import numpy as np
 
 from yolo_trt_ros.core.errors import DeviceError, FrameError
-from yolo_trt_ros.core.frame import plain_memory
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header, plain_memory
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import FrameFuture, Request
 from yolo_trt_ros.io.image_message import ReadFrame, read_header

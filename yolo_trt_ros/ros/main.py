@@ -11,8 +11,8 @@ import time
 from typing import Any
 
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
-from yolo_trt_ros.system.allocator import keep_freed_memory
 from yolo_trt_ros.system.installed_libraries import prefer_installed_libraries
+from yolo_trt_ros.system.process import keep_freed_memory
 
 # `ros2 launch` follows its SIGINT with a SIGTERM after 5 s.
 STOP_SECONDS = 4

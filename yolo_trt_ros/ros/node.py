@@ -22,8 +22,8 @@ from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from yolo_trt_ros.ros.model_host import ModelHost
-from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.parameters import Parameters, as_parameter
+from yolo_trt_ros.ros.publishers import OverlayThread
 from yolo_trt_ros.ros.transform_listener import TransformListener
 from yolo_trt_ros.ros.trigger import OnDemand
 

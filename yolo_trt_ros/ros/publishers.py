@@ -1,7 +1,9 @@
-"""One camera's publishers: the node's end of its pipeline."""
+"""The node's end of a camera's pipeline: its publishers, and the thread for overlays."""
 
 from __future__ import annotations
 
+import logging
+import threading
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
@@ -13,11 +15,10 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.pipeline.messages.topics import MASK_LABELS, MESSAGE_TYPES, mask_label_info
 from yolo_trt_ros.pipeline.outputs import OVERLAY
-from yolo_trt_ros.ros.overlay_thread import OverlayThread
 from yolo_trt_ros.ros.statistics import Statistics
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
 from yolo_trt_ros.ros.transport.serialised import publish
@@ -81,3 +82,47 @@ class Publishers:
             publish(self._overlay, images.image(header, rgb, "rgb8"))
         if self._jpeg.get_subscription_count():
             publish(self._jpeg, images.jpeg(header, rgb))
+
+
+log = logging.getLogger(__name__)
+
+
+class OverlayThread:
+    """Keeps only the newest job of each camera."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Callable[[], None]] = {}
+        self._changed = threading.Condition()
+        self._stopping = self._has_failed = False
+        self._thread = threading.Thread(target=self._run, name="overlay", daemon=True)
+        self._thread.start()
+
+    def offer(self, camera: str, job: Callable[[], None]) -> None:
+        with self._changed:
+            self._jobs[camera] = job
+            self._changed.notify()
+
+    def _run(self) -> None:
+        while self._draw_next():
+            pass
+
+    def _draw_next(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._stopping)
+            if self._stopping:
+                return False
+            job = self._jobs.pop(next(iter(self._jobs)))
+        try:
+            job()
+        except Exception as error:
+            log.log(
+                logging.DEBUG if self._has_failed else logging.ERROR, "an overlay failed: %r", error
+            )
+            self._has_failed = True
+        return True
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+        self._thread.join()

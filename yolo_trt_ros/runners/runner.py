@@ -13,7 +13,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.views.framing import Framing
-from yolo_trt_ros.runners.refiner import Refiner
+from yolo_trt_ros.runners.classifier import Refiner
 
 Outcome = Union[Result, FrameError]
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from support.world import pose
-from yolo_trt_ros.io.tf_message import StampedTransform
+from yolo_trt_ros.io.geometry_messages import StampedTransform
 from yolo_trt_ros.pipeline.spatial import transforms
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer, TransformError
 

@@ -8,7 +8,7 @@ from benchmark.sway import sway, swayed, video_frames
 from support.bags import read_results, write_bag
 from support.scenes import in_every_encoding
 from yolo_trt_ros import Frame
-from yolo_trt_ros.io.codecs.jpeg_frame import JpegFrame
+from yolo_trt_ros.io.codecs.jpeg import JpegFrame
 from yolo_trt_ros.pipeline.tracking.camera_motion import CameraMotion, small_copy
 from yolo_trt_ros.sample.scene import moving_scene
 

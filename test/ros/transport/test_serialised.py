@@ -12,7 +12,7 @@ from functools import partial
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import Image
 from yolo_trt_ros.core.frame import plain_memory
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.image_message import read_frame
 from yolo_trt_ros.pipeline.messages.images import image
 from yolo_trt_ros.ros.transport.qos import new_subscription

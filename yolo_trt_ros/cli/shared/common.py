@@ -21,7 +21,8 @@ from yolo_trt_ros.detector.backends import BACKEND_CHOICES
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.settings import BUFFER_CHOICES, Settings
 from yolo_trt_ros.models.classes.selection import select
-from yolo_trt_ros.system import paths, progress
+from yolo_trt_ros.system import files as paths
+from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
 MODEL_HELP = (

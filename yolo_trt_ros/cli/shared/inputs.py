@@ -16,8 +16,7 @@ from yolo_trt_ros.io.pictures import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from yolo_trt_ros.models.description import files_named_in
 from yolo_trt_ros.models.source import KIND_OF_SUFFIX
 from yolo_trt_ros.system.extras import require
-from yolo_trt_ros.system.files import files_below
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import files_below, user_path
 
 log = logging.getLogger(__name__)
 _READ_IN_FOLDERS = {*PICTURE_SUFFIXES, *VIDEO_SUFFIXES, ".mcap", ".db3", ".db3-wal", ".bag"}

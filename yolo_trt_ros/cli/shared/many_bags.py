@@ -24,8 +24,7 @@ from yolo_trt_ros.offline.many_bags.dispatch import replay_all
 from yolo_trt_ros.offline.many_bags.job import DONE, FAILED, INCOMPLETE, SKIPPED, BagReport, Job
 from yolo_trt_ros.offline.many_bags.workers import on_ray, on_this_machine
 from yolo_trt_ros.pipeline.parameters.values import settings_for
-from yolo_trt_ros.system.files import digest, files_below, write_atomically
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import digest, files_below, user_path, write_atomically
 
 log = logging.getLogger(__name__)
 _PATHS = (

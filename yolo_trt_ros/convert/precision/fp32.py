@@ -6,6 +6,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from yolo_trt_ros.convert.graph.editing import (
+    CONVOLUTIONS,
     copied,
     keep_outputs,
     opset_of,
@@ -130,3 +131,18 @@ def _bypass_float_casts(graph: GraphProto) -> None:
         to_float = any(a.name == "to" and a.i == TensorProto.FLOAT for a in node.attribute)
         if node.op_type == "Identity" or (to_float and node.input[0] in floats):
             origin[node.output[0]] = node.input[0]
+
+
+_HALF_STEP, _KEPT_BITS = np.uint32(0x1000), np.uint32(0xFFFFE000)
+
+
+def with_rounded_weights(model: ModelProto) -> ModelProto:
+    """TensorRT-RTX multiplies FP32 as TF32, and cuts the 13 spare bits off. That shrinks every
+    layer's output a little, which adds up; rounding first does not."""
+    model = copied(model)
+    kernels = {node.input[1] for node in model.graph.node if node.op_type in CONVOLUTIONS}
+    for tensor in model.graph.initializer:
+        if tensor.name in kernels and tensor.data_type == TensorProto.FLOAT:
+            bits = (numpy_helper.to_array(tensor).view(np.uint32) + _HALF_STEP) & _KEPT_BITS
+            tensor.CopyFrom(numpy_helper.from_array(bits.view(np.float32), tensor.name))
+    return model

@@ -1,12 +1,110 @@
-"""The message definitions that a bag needs: ROS 2's own, and the field lists of vision_msgs 4."""
+"""The message types of a bag: ROS 2's, and ROS 1's and Foxglove's as the ROS 2 ones that mean
+the same."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from yolo_trt_ros.core.compat import cached
+from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.io.cdr import CdrReader
+from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
+from yolo_trt_ros.io.image_message import (
+    COMPRESSED_IMAGE,
+    COMPRESSED_VIDEO,
+    IMAGE,
+    as_compressed_image,
+)
+from yolo_trt_ros.io.point_cloud import POINT_CLOUD
 from yolo_trt_ros.system.extras import require
+
+# The numbers of the fields that follow `timestamp` in Foxglove's protobuf schemas.
+_PROTOBUF_FIELDS = {
+    "RawImage": {"width": 2, "height": 3, "encoding": 4, "step": 5, "data": 6, "frame_id": 7},
+    "CompressedImage": {"data": 2, "format": 3, "frame_id": 4},
+    "CompressedVideo": {"frame_id": 2, "data": 3, "format": 4},
+}
+
+
+class Translation(NamedTuple):
+    type: str
+    convert: Callable[[bytes], bytes]
+
+    def of(self, data: bytes) -> bytes:
+        """A malformed message becomes an empty one, to be counted as a bad frame."""
+        try:
+            return self.convert(data)
+        except Exception:  # each library's parser raises errors of its own
+            return b""
+
+
+def _serialised(type_name: str, header: Header, data: Any, *fields: Any) -> bytes:
+    types = typestore().types
+    stamp = types["builtin_interfaces/msg/Time"](header.sec, header.nanosec)
+    own = types["std_msgs/msg/Header"](stamp, header.frame_id.decode())
+    message = types[type_name](own, *fields, np.frombuffer(data, np.uint8))
+    return bytes(typestore().serialize_cdr(message, type_name))
+
+
+def _from_raw_image(data: bytes) -> bytes:
+    reader = CdrReader(data)
+    header, (width, height), encoding = reader.header(), reader.words("II"), reader.string()
+    step = reader.words("I")[0]
+    return _serialised(IMAGE, header, reader.sequence(), height, width, encoding.decode(), 0, step)
+
+
+@cached
+def _protobuf_class(name: str) -> Any:
+    descriptors, pools, factory = (
+        require(f"google.protobuf.{module}", "reading Foxglove's messages")
+        for module in ("descriptor_pb2", "descriptor_pool", "message_factory")
+    )
+    kinds, file = descriptors.FieldDescriptorProto, descriptors.FileDescriptorProto(name=name)
+    time, message = file.message_type.add(name="Time"), file.message_type.add(name=name)
+    time.field.add(name="seconds", number=1, type=kinds.TYPE_INT64)
+    time.field.add(name="nanos", number=2, type=kinds.TYPE_INT32)
+    message.field.add(name="timestamp", number=1, type=kinds.TYPE_MESSAGE, type_name="Time")
+    for field, number in _PROTOBUF_FIELDS[name].items():
+        kind = kinds.TYPE_FIXED32 if field in ("width", "height", "step") else kinds.TYPE_BYTES
+        message.field.add(name=field, number=number, type=kind)
+    (pool := pools.DescriptorPool()).Add(file)
+    return factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+def _from_protobuf(name: str, data: bytes) -> bytes:
+    image = _protobuf_class(name).FromString(data)
+    header = Header(image.timestamp.seconds, image.timestamp.nanos, image.frame_id)
+    if name != "RawImage":
+        return _serialised(COMPRESSED_IMAGE, header, image.data, image.format.decode())
+    fields = (image.height, image.width, image.encoding.decode(), 0, image.step)
+    return _serialised(IMAGE, header, image.data, *fields)
+
+
+def _from_ros_1(type_name: str, data: bytes) -> bytes:
+    return bytes(typestore().ros1_to_cdr(data, type_name))
+
+
+TRANSLATIONS = {
+    COMPRESSED_VIDEO: Translation(COMPRESSED_IMAGE, as_compressed_image),
+    "foxglove_msgs/msg/CompressedImage": Translation(COMPRESSED_IMAGE, as_compressed_image),
+    "foxglove_msgs/msg/RawImage": Translation(IMAGE, _from_raw_image),
+    **{
+        f"foxglove.{name}": Translation(
+            IMAGE if name == "RawImage" else COMPRESSED_IMAGE, partial(_from_protobuf, name)
+        )
+        for name in _PROTOBUF_FIELDS
+    },
+    **{
+        name.replace("/msg/", "/"): Translation(name, partial(_from_ros_1, name))
+        for name in (IMAGE, COMPRESSED_IMAGE, CAMERA_INFO, POINT_CLOUD, TF_MESSAGE)
+    },
+    "tf/tfMessage": Translation(TF_MESSAGE, partial(_from_ros_1, TF_MESSAGE)),
+}
 
 
 @cached

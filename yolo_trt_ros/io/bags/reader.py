@@ -13,7 +13,7 @@ from typing import NamedTuple
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.core.frame import NewMemory
 from yolo_trt_ros.io.bags import indexed
-from yolo_trt_ros.io.bags.other_formats import TRANSLATIONS, Translation
+from yolo_trt_ros.io.bags.message_types import TRANSLATIONS, Translation
 from yolo_trt_ros.io.bags.salvage import Record, salvage
 from yolo_trt_ros.io.bags.storage_files import is_ros_1_bag, storage_files
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
@@ -24,7 +24,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MAX_MESSAGE_BYTES = 1 << 30
 
 
-class Message(NamedTuple):
+class BagMessage(NamedTuple):
     topic: str
     nanoseconds: int
     data: bytes | memoryview
@@ -108,13 +108,13 @@ class Bag:
 
     def messages(
         self, topics: Collection[str], into: Mapping[str, NewMemory] | None = None
-    ) -> Generator[Message, None, None]:
+    ) -> Generator[BagMessage, None, None]:
         """A topic in `into` is read into that memory, where the storage allows."""
         for file in self._files:
             for topic, _, time, data in self._records(file, topics, into or {}):
                 data = self._inflated(data) if data[:4] == _ZSTD_MAGIC else data
                 translation = self._translations.get(topic)
-                yield Message(topic, time, translation.of(bytes(data)) if translation else data)
+                yield BagMessage(topic, time, translation.of(bytes(data)) if translation else data)
 
     def _inflated(self, data: bytes | memoryview) -> bytes | memoryview:
         """A message that does not inflate is passed on, to be counted as a bad one."""

@@ -14,8 +14,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, MAX_PIXELS, Frame, check_size
-from yolo_trt_ros.io.codecs.jpeg import MayLeaveOver, decode_jpeg
-from yolo_trt_ros.io.codecs.jpeg_frame import JpegFrame
+from yolo_trt_ros.io.codecs.jpeg import JpegFrame, MayLeaveOver, decode_jpeg
 
 _VIDEO = re.compile(r"av1|vp[89]|theora|mpeg|nvenc", re.IGNORECASE)
 _JPEG_END = b"\xff\xd9"

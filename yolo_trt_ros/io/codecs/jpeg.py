@@ -10,6 +10,7 @@ from typing import Any, Callable, Tuple
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError, one_line
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.system.extras import require
 
 # libjpeg's words for lost data. Its other warnings are about harmless quirks of encoders.
@@ -64,3 +65,40 @@ def decode_jpeg(
             "broken picture",
         )
     return pixels
+
+
+class JpegFrame(Frame):
+    """A JPEG that stands for its frame, so that a GPU can decode it.
+
+    The CPU decodes it only if its pixels are asked for, which may raise a FrameError.
+    """
+
+    __slots__ = ("_decode", "_decoded", "_rule", "data")
+
+    def __init__(
+        self,
+        data: bytes,
+        size: tuple[int, int],
+        decode: Callable[[], Frame],
+        rule: MayLeaveOver | None,
+    ) -> None:
+        self.data, (self.width, self.height), self.encoding = data, size, "bgr8"
+        self._decode, self._rule = decode, rule
+        self._decoded: Frame | None = None
+
+    def check(self) -> None:
+        """Raises a FrameError if it is damaged. It reads every code, and makes few pixels."""
+        size = (self.width, self.height)
+        decode_jpeg(self.data, size, self._rule, colorspace="GRAY", min_width=1, min_height=1)
+
+    def decoded(self) -> Frame:
+        self._decoded = self._decoded or self._decode()
+        return self._decoded
+
+    @property
+    def rows(self) -> Any:  # type: ignore[override]
+        return self.decoded().rows
+
+
+def decoded(frame: Frame) -> Frame:
+    return frame.decoded() if isinstance(frame, JpegFrame) else frame

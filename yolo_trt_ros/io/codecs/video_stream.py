@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.core.frame import MAX_PIXELS, Frame
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import MAX_PIXELS, Frame, Header
 from yolo_trt_ros.io.codecs import h264
 from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.system.extras import require

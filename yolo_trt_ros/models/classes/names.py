@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.system.files import read_text
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import read_text, user_path
 from yolo_trt_ros.system.yaml_file import read_yaml
 
 MAX_CLASSES = 65534

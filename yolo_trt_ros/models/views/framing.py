@@ -13,7 +13,7 @@ from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import MAX_SIDE
 from yolo_trt_ros.models.views.ignore_mask import IgnoreMask
 from yolo_trt_ros.models.views.view import Region, View
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import user_path
 
 T = TypeVar("T")
 AUTO = "auto"

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple, Tuple
 
-from yolo_trt_ros.checks.matching import compare
+from yolo_trt_ros.checks.agreement import compare
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.reader import Bag
 from yolo_trt_ros.io.bags.writer import LABEL_INFO
-from yolo_trt_ros.io.cdr_reader import CdrReader
+from yolo_trt_ros.io.cdr import CdrReader
 from yolo_trt_ros.io.image_message import IMAGE
 from yolo_trt_ros.offline.comparison import differences, differences_3d
 from yolo_trt_ros.offline.comparison.differences import (

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.checks.matching import Comparison, Detections, Tolerances
+from yolo_trt_ros.checks.agreement import Comparison, Detections, Tolerances
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.core.frame import MAX_SIDE
 from yolo_trt_ros.io.bags.message_types import typestore

@@ -18,9 +18,8 @@ from typing import Any, Callable, Protocol, Tuple
 
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.offline.many_bags.job import BagReport, Job, Worker
-from yolo_trt_ros.system.allocator import keep_freed_memory
-from yolo_trt_ros.system.cores import usable_cores
 from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.process import keep_freed_memory, usable_cores
 
 STOP_SECONDS = 3
 

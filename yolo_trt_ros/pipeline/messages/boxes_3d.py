@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.pipeline.messages.cdr import Message, header_bytes, string
+from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.io.cdr import CdrWriter, header_bytes, string
 from yolo_trt_ros.pipeline.overlay import colour_of
 from yolo_trt_ros.pipeline.processed import Located
 
@@ -39,7 +39,7 @@ def detection_array_3d(located: Located) -> bytes:
         objects.covariances().reshape(-1, 36),
     )
     numbers = np.column_stack([scores, poses, covariances, poses, objects.sizes()]).astype("<f8")
-    message, start = Message(located.header), header_bytes(located.header) + struct.pack("<I", 1)
+    message, start = CdrWriter(located.header), header_bytes(located.header) + struct.pack("<I", 1)
     message.words(len(objects))
     for row, index in enumerate(objects.detections.tolist()):
         identity = frame.track_ids[index] or str(index)
@@ -62,7 +62,7 @@ def marker_array(located: Located) -> bytes:
     header, frame, objects = located.header, located.processed, located.objects
     velocities = located.motion[1] if located.motion else np.zeros((len(objects), 3))
     speeds = np.linalg.norm(velocities, axis=1)
-    message, sizes = Message(None), np.maximum(objects.sizes(), MIN_MARKER_SIZE).tolist()
+    message, sizes = CdrWriter(None), np.maximum(objects.sizes(), MIN_MARKER_SIZE).tolist()
     message.words(1 + 2 * len(objects) + int((speeds >= MIN_ARROW_SPEED).sum()))
     _marker(message, header, action=_DELETE_ALL)
     for row, (index, pose) in enumerate(zip(objects.detections.tolist(), _poses(located).tolist())):
@@ -86,7 +86,7 @@ def _marker_start(header: Header, namespace: str) -> bytes:
 
 
 def _marker(
-    message: Message,
+    message: CdrWriter,
     header: Header,
     namespace: str = "",
     identity: int = 0,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.pipeline.messages.cdr import Message
+from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.io.cdr import CdrWriter
 from yolo_trt_ros.pipeline.processed import Located
 
 _FLOAT32, _UINT32 = 7, 6
@@ -16,7 +16,7 @@ def cloud(header: Header, xyz: np.ndarray, **others: np.ndarray) -> bytes:
     columns = {**dict(zip("xyz", xyz.T)), **others}
     kinds = {name: "<f4" if values.dtype.kind == "f" else "<u4" for name, values in columns.items()}
     points = np.zeros(len(xyz), list(kinds.items()))
-    message = Message(header)
+    message = CdrWriter(header)
     message.words(1, len(points), len(columns))
     for index, (name, values) in enumerate(columns.items()):
         points[name] = values

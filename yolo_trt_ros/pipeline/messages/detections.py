@@ -7,9 +7,9 @@ import struct
 from collections.abc import Sequence
 
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.pipeline.messages.cdr import Message, header_bytes, string
+from yolo_trt_ros.io.cdr import CdrWriter, header_bytes, string
 
 # The score, and an identity pose with a zero covariance. After the last: centre, theta and size.
 _HYPOTHESIS = struct.Struct(f"<d{6 * 8}xd{36 * 8}x")
@@ -42,7 +42,7 @@ def detection_array(
         boxes = [((a + c) / 2, (b + d) / 2, c - a, d - b, 0.0) for a, b, c, d in corners]
     else:
         boxes = result.oriented_boxes.tolist()
-    message, own_header = Message(header), header_bytes(header)
+    message, own_header = CdrWriter(header), header_bytes(header)
     message.words(len(boxes))
     parts: list[bytes | bytearray] = [message]
     offset, pack = len(own_header) + 4, _HYPOTHESIS_AND_BOX.pack
@@ -59,7 +59,7 @@ def detection_array(
 
 
 def label_info(header: Header, names: Sequence[str], threshold: float) -> bytes:
-    message = Message(header)
+    message = CdrWriter(header)
     message.words(len(names))
     for index, name in enumerate(names):
         message.put(2, struct.pack("<H", index))

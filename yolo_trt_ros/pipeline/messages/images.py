@@ -5,14 +5,14 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.pipeline.messages.cdr import Message
+from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.io.cdr import CdrWriter
 
 JPEG_QUALITY = 85
 
 
-def _before_pixels(header: Header, pixels: np.ndarray, encoding: str | None = None) -> Message:
-    message = Message(header)
+def _before_pixels(header: Header, pixels: np.ndarray, encoding: str | None = None) -> CdrWriter:
+    message = CdrWriter(header)
     message.words(*pixels.shape[:2])
     message.string(encoding or f"mono{8 * pixels.itemsize}")
     message.append(False)  # is_bigendian
@@ -34,7 +34,7 @@ def mask(header: Header, pixels: np.ndarray) -> memoryview:
 def jpeg(header: Header, rgb: np.ndarray) -> bytes:
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
     data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-    message = Message(header)
+    message = CdrWriter(header)
     message.string("rgb8; jpeg compressed bgr8")
     message.words(data.size)
     return b"".join((message, data.data))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.pipeline.messages import boxes_3d, clouds, detections, images
 from yolo_trt_ros.pipeline.processed import Located, Processed

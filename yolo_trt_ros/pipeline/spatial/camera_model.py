@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.io.camera_info import CameraInfo
+from yolo_trt_ros.io.geometry_messages import CameraInfo
 
 FISHEYE_MODELS = ("equidistant", "fisheye")
 _POLYNOMIAL_MODELS = ("plumb_bob", "rational_polynomial", "")

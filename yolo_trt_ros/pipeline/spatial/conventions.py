@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from yolo_trt_ros.io.camera_info import CameraInfo
+from yolo_trt_ros.io.geometry_messages import CameraInfo
 from yolo_trt_ros.pipeline.spatial.camera_model import camera_model
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer, TransformError
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.io.camera_info import read_camera_info
+from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.io.geometry_messages import read_camera_info
 from yolo_trt_ros.io.image_message import read_header
 from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
 from yolo_trt_ros.pipeline.outputs import WITHOUT_3D, Outputs

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.image_message import IMAGE
 from yolo_trt_ros.io.point_cloud import POINT_CLOUD
 from yolo_trt_ros.pipeline.processed import Processed

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.header import Header
-from yolo_trt_ros.io.camera_info import CameraInfo
+from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.depth_image import read_depth
+from yolo_trt_ros.io.geometry_messages import CameraInfo, frame_name
 from yolo_trt_ros.io.point_cloud import read_points
-from yolo_trt_ros.io.tf_message import frame_name
 from yolo_trt_ros.pipeline.parameters.values import BESIDE_DEPTH
 from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial import samples

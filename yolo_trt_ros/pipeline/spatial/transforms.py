@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError, suggestion
-from yolo_trt_ros.io.tf_message import StampedTransform, read_transforms
+from yolo_trt_ros.io.geometry_messages import StampedTransform, read_transforms
 
 log = logging.getLogger(__name__)
 HISTORY_NANOSECONDS = 30 * 10**9

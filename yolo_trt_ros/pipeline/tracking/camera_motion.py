@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.core.frame import ENCODINGS, Frame
-from yolo_trt_ros.io.codecs.jpeg_frame import JpegFrame
+from yolo_trt_ros.io.codecs.jpeg import JpegFrame
 
 SMALL_WIDTH = 200
 MAX_CORNERS, MIN_AGREEING = 80, 8

@@ -21,15 +21,14 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Frame, Header
 from yolo_trt_ros.io.image_message import read_frame, read_header
-from yolo_trt_ros.io.picture_folder import PictureFolder
+from yolo_trt_ros.io.overlay_files import PictureFolder
 from yolo_trt_ros.io.pictures import Picture, list_pictures, load_picture
 from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import user_path
 
 MAX_PICTURES = 100
 RESEND_SECONDS = 5.0

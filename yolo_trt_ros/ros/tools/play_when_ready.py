@@ -15,7 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
-from yolo_trt_ros.system.paths import user_path
+from yolo_trt_ros.system.files import user_path
 
 # The player's publishers exist during this delay, so discovery and the choice of QoS can settle.
 # Fast DDS often misses a newcomer until its next announcement, 3 s later.

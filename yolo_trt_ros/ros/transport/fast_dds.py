@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from yolo_trt_ros.system.paths import shipped_config
+from yolo_trt_ros.system.files import shipped_config
 
 DEFAULT_SEGMENT_BYTES = 512 * 1024
 # Several times our profile's segment, so that others find room too. Docker gives 64 MB in all.

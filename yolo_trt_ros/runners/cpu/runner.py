@@ -19,13 +19,13 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.tensors import size_inputs
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
+from yolo_trt_ros.runners.classifier import Refiner
 from yolo_trt_ros.runners.cpu.decode import ImageOutputs
 from yolo_trt_ros.runners.cpu.letterbox import letterbox
 from yolo_trt_ros.runners.cpu.masks import PatchMasks, with_owners
 from yolo_trt_ros.runners.cpu.merge import merge
 from yolo_trt_ros.runners.cpu.one_view import Found, find_in_view
 from yolo_trt_ros.runners.joining import joined_result, owners_in
-from yolo_trt_ros.runners.refiner import Refiner
 from yolo_trt_ros.runners.runner import Finished, Outcome
 
 

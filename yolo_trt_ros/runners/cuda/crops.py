@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.gpu.bindings import Graph, capture
 from yolo_trt_ros.gpu.context import in_context, the_gpu
-from yolo_trt_ros.gpu.graph import Graph, capture
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.models.classifier import Classifier
 from yolo_trt_ros.models.preprocessing import Placement

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Sequence, Tuple
 
 import numpy as np
 
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.compat import zip_equal
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import ENCODINGS
+from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
@@ -24,6 +29,8 @@ STRUCT_BYTES = {
     "Piece": 80,
     "Object": 16,
 }
+MAX_VARIABLE_ROWS = 32768
+
 RECORD_EXTRAS = 10
 Members = Sequence[Tuple[str, str, int]]  # type, name and array length (0 for a scalar)
 
@@ -142,3 +149,40 @@ def describe_ignored(
     jobs["ignored"] = address
     if ignored:
         jobs["ignored_size"], jobs["ignored_scale"] = ignored.size, ignored.scale(frame_size)
+
+
+class Jobs:
+    """After the first `leading`, the jobs fill the engine's batches one after the other."""
+
+    def __init__(
+        self, model: Model, network: TensorRtNetwork, memory: Memory, count: int, leading: int = 0
+    ) -> None:
+        self._model, self._network, self._uploaded = model, network, b""
+        self._driver = the_gpu().driver
+        self.array = np.zeros(leading + count, job_dtype(job_members(model)))
+        self.address = memory.device(self.array.nbytes).address
+        self.by_place = self.array[leading:].reshape(-1, model.geometry.batch)
+        self.point_at_tensors()
+
+    def point_at_tensors(self) -> None:
+        network, jobs, head = self._network, self.by_place, self._model.layout.heads[0]
+        batch, image = jobs.shape[1], self._model.input
+        for place in range(batch):
+            jobs["input"][:, place] = network.address(image.name) + image.nbytes // batch * place
+            jobs["outputs"][:, place] = [
+                network.address(name) + (0 if head.image_index else tensor.nbytes // batch * place)
+                for name, tensor in network.outputs.items()
+            ]
+        if head.image_index:
+            rows = jobs["variable_rows"] = network.current_shape(head.box.tensor)[0]
+            if rows > MAX_VARIABLE_ROWS:
+                raise InputError(
+                    f"the model gave {rows} detections, past the limit of {MAX_VARIABLE_ROWS}; "
+                    "export it with a smaller --topk-all"
+                )
+
+    def upload(self, stream: Any) -> None:
+        jobs = self.array.tobytes()
+        if jobs != self._uploaded:
+            self._driver.memcpy_htod_async(self.address, jobs, stream)
+            self._uploaded = jobs

@@ -1,4 +1,4 @@
-"""Compiles a program, and launches its kernels in the shape that suits this device."""
+"""Compiles a model's kernels, and launches them in the shape that suits this device."""
 
 from __future__ import annotations
 
@@ -6,8 +6,90 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.gpu.compiler import cached_cubin
 from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.memory import Memory
+from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.views.ignore_mask import IgnoreMask
+from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES, Jobs
+from yolo_trt_ros.runners.cuda.launcher import Launcher
+from yolo_trt_ros.runners.cuda.program import program_source, total_rows
+
+
+class Kernels(Launcher):
+    """A model's kernels in their order, and the working memory that all slots share."""
+
+    def __init__(
+        self,
+        model: Model,
+        network: TensorRtNetwork,
+        max_detections: int,
+        memory: Memory,
+        cache_dir: Path,
+    ) -> None:
+        self._model, self._network, stream = model, network, network.stream
+        rows, (width, height) = total_rows(model), model.input_size
+        source, threads = (
+            program_source(model, max_detections),
+            {"letterbox": width * height, "decode": rows},
+        )
+        super().__init__(source, threads, stream, cache_dir)
+        self._memory = memory
+        self._ignore_masks: dict[IgnoreMask, int] = {}
+        self.before_engine = ["letterbox"]
+        if model.preprocessing.pad == "mean":
+            self.before_engine.insert(0, "sum_colours")
+        has_masks = bool(model.layout.prototypes)
+        self.after_each_tile = ["decode", "nms", *["mask_logits"] * has_masks]
+        self.after_engine = self.after_each_tile + ["paint_labels"] * has_masks
+        self.after_all_tiles = ["merge", *["paint_tiles"] * has_masks]
+        self.prepare([*self.before_engine, *self.after_engine, *self.after_all_tiles])
+        sizes = {
+            "counters": STRUCT_BYTES["Counters"],
+            "keys": 8 << rows.bit_length(),
+            "candidates": STRUCT_BYTES["Candidate"] * rows,
+            "kept": STRUCT_BYTES["Candidate"] * max_detections,
+            "windows": STRUCT_BYTES["Window"] * max_detections,
+            "coefficients": 4 * model.layout.extra_columns * max_detections,
+        }
+        self.scratch = [
+            {name: memory.device(size).address for name, size in sizes.items()}
+            for _ in range(model.geometry.batch)
+        ]
+        self.reset()
+
+    def new_jobs(self, memory: Memory, count: int, leading: int = 0) -> Jobs:
+        jobs = Jobs(self._model, self._network, memory, count, leading)
+        for place, scratch in enumerate(self.scratch):
+            for name, address in scratch.items():
+                jobs.by_place[name][:, place] = address
+        return jobs
+
+    def enqueue(self, jobs: Jobs, first: int, batch: int, after_engine: Sequence[str]) -> None:
+        """The engine and the kernels around it, for a batch of jobs."""
+        address = jobs.address + first * jobs.array.itemsize
+        self.launch(self.before_engine, address, batch)
+        self._network.enqueue(batch)
+        if self._network.has_varying_outputs:
+            jobs.point_at_tensors()
+            jobs.upload(self._stream)
+        self.launch(after_engine, address, batch)
+
+    def reset(self) -> None:
+        """The nms kernel leaves the counters at zero; this is for before it has run."""
+        for addresses in self.scratch:
+            size = STRUCT_BYTES["Counters"]
+            the_gpu().driver.memset_d8_async(addresses["counters"], 0, size, self._stream)
+
+    def address_of(self, ignored: IgnoreMask | None) -> int:
+        """Each camera's is uploaded once."""
+        if ignored and ignored not in self._ignore_masks:
+            address = self._memory.device(ignored.sums.nbytes).address
+            the_gpu().driver.memcpy_htod_async(address, ignored.sums, self._stream)
+            self._ignore_masks[ignored] = address
+        return self._ignore_masks[ignored] if ignored else 0
+
 
 WARP = 32
 _IN_ONE_BLOCK = ("nms", "merge")

@@ -8,8 +8,8 @@ from functools import partial
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import in_context, the_gpu
-from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.views.framing import PLAIN
 from yolo_trt_ros.runners.cuda.runner import CudaRunner
@@ -22,7 +22,7 @@ def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -
     """The stages run in order with an event after each, which adds a microsecond or two apiece."""
     submission = runner.submit([frame], selection, True)
     runner.collect(submission)
-    network, stages, slot = runner.network, runner.stages, submission.slot
+    network, kernels, slot = runner.network, runner.kernels, submission.slot
     stream, batch = network.stream, network.batch_sizes[0]
     # The pixels are still there, but the label buffer was handed out.
     buffers = slot.places[0]
@@ -32,8 +32,8 @@ def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -
     plain = partial(network.enqueue, batch)
     graph = capture(stream, plain) if slot.graphs else None
     steps: dict[str, Callable[[], None]] = {
-        name: partial(stages.launch, [name], slot.jobs.address, batch)
-        for name in (*stages.before_engine, "engine", *stages.after_engine)
+        name: partial(kernels.launch, [name], slot.jobs.address, batch)
+        for name in (*kernels.before_engine, "engine", *kernels.after_engine)
     }
     steps["engine"] = graph.launch if graph else plain
     steps["download"] = partial(buffers.labels.download, stream)

@@ -17,6 +17,7 @@ from yolo_trt_ros.models.views.framing import MAX_TILES_A_SIDE
 from yolo_trt_ros.runners.cpu import merge
 from yolo_trt_ros.runners.cuda.job import (
     INPUT_MEMBERS,
+    MAX_VARIABLE_ROWS,
     RECORD_EXTRAS,
     Members,
     job_declaration,
@@ -25,7 +26,6 @@ from yolo_trt_ros.runners.cuda.job import (
 )
 
 KERNELS = Path(__file__).with_name("kernels")
-MAX_VARIABLE_ROWS = 32768
 _C_TYPES = {
     "float32": "float",
     "float16": "Half",

@@ -18,21 +18,20 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import DeviceError, FrameError, InputError
 from yolo_trt_ros.core.frame import Frame, plain_memory
+from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import in_context, the_gpu
-from yolo_trt_ros.gpu.graph import capture
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
-from yolo_trt_ros.io.codecs.jpeg_frame import JpegFrame
+from yolo_trt_ros.io.codecs.jpeg import JpegFrame
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
-from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers
+from yolo_trt_ros.runners.classifier import Refiner
+from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, Shared
 from yolo_trt_ros.runners.cuda.buffers.pixels import COPY_THREADS, Pixels
 from yolo_trt_ros.runners.cuda.buffers.slot import Slot
 from yolo_trt_ros.runners.cuda.buffers.tiled_buffers import TiledBuffers
-from yolo_trt_ros.runners.cuda.jobs import Shared
-from yolo_trt_ros.runners.cuda.stages import Stages
-from yolo_trt_ros.runners.refiner import Refiner
+from yolo_trt_ros.runners.cuda.launcher import Kernels
 from yolo_trt_ros.runners.runner import Finished
 
 log = logging.getLogger(__name__)
@@ -75,14 +74,14 @@ class CudaRunner:
         self._model, self.decodes_jpeg, self._last_wait = model, jpeg_decoder != "cpu", 0.0
         self.refiner: Refiner | None = None
         self.slots: list[Slot] = []
-        self.stages: Any = None
+        self.kernels: Any = None
         try:
-            self.stages = Stages(model, max_detections, network.stream, self._memory, cache_dir)
+            self.kernels = Kernels(model, network, max_detections, self._memory, cache_dir)
             shared = Shared(
                 model,
                 max_detections,
                 network,
-                self.stages,
+                self.kernels,
                 self._memory,
                 self._label_pool,
                 mapped,
@@ -215,7 +214,7 @@ class CudaRunner:
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
         self._free = list(self.slots)
         self._wait_for_streams()
-        self.stages.reset()
+        self.kernels.reset()
         for slot in self.slots:
             for buffers in slot.all_buffers():
                 buffers.release()
@@ -229,8 +228,8 @@ class CudaRunner:
             self.slots.pop().close()
         if self.refiner:
             self.refiner.crops.close()
-        if self.stages:
-            self.stages.close()
+        if self.kernels:
+            self.kernels.close()
         self._label_pool.close()
         self._frame_pool.close()
         self._memory.close()

@@ -4,24 +4,46 @@ from __future__ import annotations
 
 import weakref
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
+from yolo_trt_ros.core.errors import FrameError, non_finite_output
 from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.core.result import MaskSource, Result
+from yolo_trt_ros.gpu.memory import Memory
+from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.views.framing import Framing
-from yolo_trt_ros.runners.cuda.buffers.device_masks import DeviceMasks, StoredLogits
-from yolo_trt_ros.runners.cuda.buffers.label_image import LabelImage
+from yolo_trt_ros.runners.classifier import Refiner
+from yolo_trt_ros.runners.cuda.buffers.masks import DeviceMasks, LabelImage, StoredLogits
 from yolo_trt_ros.runners.cuda.buffers.pixels import Pixels
-from yolo_trt_ros.runners.cuda.buffers.reports import Reports
-from yolo_trt_ros.runners.cuda.job import describe_ignored, describe_view
-from yolo_trt_ros.runners.cuda.jobs import Shared
-from yolo_trt_ros.runners.refiner import Refiner
+from yolo_trt_ros.runners.cuda.job import (
+    RECORD_EXTRAS,
+    STRUCT_BYTES,
+    describe_ignored,
+    describe_view,
+    record_floats,
+)
+from yolo_trt_ros.runners.cuda.launcher import Kernels
+from yolo_trt_ros.runners.results import Kept, make_result
 from yolo_trt_ros.runners.runner import Outcome
+
+
+class Shared(NamedTuple):
+    """What all of a runner's buffers have in common."""
+
+    model: Model
+    max_detections: int
+    network: TensorRtNetwork
+    kernels: Kernels
+    memory: Memory
+    label_pool: PinnedPool
+    mapped: bool
+    jpeg_in_hardware: bool
 
 
 class FrameBuffers(ABC):
@@ -101,7 +123,7 @@ class FrameBuffers(ABC):
         self.labels.plan(frame.width, frame.height, masks)
         self._describe_views(self._selection, masks)
         self.jobs["labels"][0] = self.labels.address()
-        address = self._shared.stages.address_of(framing.ignored)
+        address = self._shared.kernels.address_of(framing.ignored)
         describe_ignored(self.jobs, framing.ignored, address, (frame.width, frame.height))
 
     def _largest_mask(self, at: Placement) -> int:
@@ -159,3 +181,38 @@ class OneViewBuffers(FrameBuffers):
             stored = StoredLogits(at, self.reports.strong_records(0), self._logits.address, None)
             masks = self._masks(labels, [stored], side_stream)
         return self.reports.result(0, at, masks)
+
+
+# The columns of a header, which is the struct Report.
+COUNT, STRONG_COUNT, TRUNCATED, NON_FINITE, LOGITS = range(5)
+
+
+class Reports:
+    def __init__(self, model: Model, max_detections: int, memory: Memory, count: int) -> None:
+        self._model, header_bytes, floats = model, STRUCT_BYTES["Report"], record_floats(model)
+        each = header_bytes + 4 * floats * max_detections
+        buffer = memory.pinned(count * each)
+        words = buffer.bytes.view(np.int32).reshape(count, -1)
+        self.addresses = [buffer.address + each * index for index in range(count)]
+        self.headers = words[:, : header_bytes // 4]
+        self._records = [
+            row[header_bytes // 4 :].view(np.float32).reshape(-1, floats) for row in words
+        ]
+
+    def strong_records(self, index: int) -> np.ndarray:
+        return self._records[index][: self.headers[index, STRONG_COUNT]].copy()
+
+    def result(self, index: int, at: Placement, masks: MaskSource | None = None) -> Result:
+        count, strong_count, truncated, non_finite, *_ = self.headers[index].tolist()
+        if non_finite:
+            raise non_finite_output()
+        records = self._records[index][:count]
+        kept = Kept(
+            records[:, :4].copy(),
+            records[:, 4].copy(),
+            records[:, 5].astype(int),
+            records[:, RECORD_EXTRAS : RECORD_EXTRAS + self._model.layout.extra_columns],
+            strong_count,
+            bool(truncated),
+        )
+        return make_result(self._model, at, kept, masks)

@@ -11,7 +11,7 @@ from yolo_trt_ros.core.frame import ENCODINGS, Frame
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.nvjpeg import JpegDecoder
-from yolo_trt_ros.io.codecs.jpeg_frame import JpegFrame, decoded
+from yolo_trt_ros.io.codecs.jpeg import JpegFrame, decoded
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.runners.cuda.rows import Rows, StoredPixels, rows_read, rows_under
 

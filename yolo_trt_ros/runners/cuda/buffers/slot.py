@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from yolo_trt_ros.gpu.bindings import Graph
 from yolo_trt_ros.gpu.context import the_gpu
-from yolo_trt_ros.gpu.graph import Graph
-from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, OneViewBuffers
+from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, OneViewBuffers, Shared
 from yolo_trt_ros.runners.cuda.buffers.tiled_buffers import TiledBuffers
-from yolo_trt_ros.runners.cuda.jobs import Jobs, Shared
 
 
 class Slot:
     def __init__(self, shared: Shared) -> None:
         self._shared, driver, batch = shared, the_gpu().driver, shared.model.geometry.batch
-        self.jobs = Jobs(shared, shared.memory, batch)
+        self.jobs = shared.kernels.new_jobs(shared.memory, batch)
         self.places = [OneViewBuffers(shared, self.jobs.array[k : k + 1]) for k in range(batch)]
         self._tiled: TiledBuffers | None = None
         self.graphs: dict[int, Graph] = {}
@@ -31,7 +30,7 @@ class Slot:
 
     def enqueue(self, batch: int) -> None:
         """Everything between the uploads and the downloads, on the engine's stream."""
-        self.jobs.enqueue(0, batch, self._shared.stages.after_engine)
+        self._shared.kernels.enqueue(self.jobs, 0, batch, self._shared.kernels.after_engine)
 
     def launch(self, batch: int) -> None:
         if batch in self.graphs:

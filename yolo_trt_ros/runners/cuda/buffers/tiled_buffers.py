@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.gpu.graph import Graph, capture
+from yolo_trt_ros.gpu.bindings import Graph, capture
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.models.classes.selection import Selection
-from yolo_trt_ros.runners.cuda.buffers.device_masks import StoredLogits
-from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers
-from yolo_trt_ros.runners.cuda.buffers.reports import LOGITS, TRUNCATED, Reports
+from yolo_trt_ros.runners.cuda.buffers.frame_buffers import (
+    LOGITS,
+    TRUNCATED,
+    FrameBuffers,
+    Reports,
+    Shared,
+)
+from yolo_trt_ros.runners.cuda.buffers.masks import StoredLogits
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES, describe_view
-from yolo_trt_ros.runners.cuda.jobs import Jobs, Shared
 from yolo_trt_ros.runners.joining import joined_result
 
 # Each view starts with room for this many masks of its full size, and gets more when it needs it.
@@ -35,7 +39,10 @@ class TiledBuffers(FrameBuffers):
         shared, memory, batch = self._shared, self._sized, self._model.geometry.batch
         self._free_sized()
         views = -(-views // batch) * batch
-        self._on_device, limit = Jobs(shared, memory, views, leading=1), shared.max_detections
+        self._on_device, limit = (
+            shared.kernels.new_jobs(memory, views, leading=1),
+            shared.max_detections,
+        )
         self.jobs, self.reports = self._on_device.array, Reports(self._model, limit, memory, views)
         self.jobs["report"][1:], pieces = self.reports.addresses, views * limit
         for name, struct in (("kept", "Candidate"), ("windows", "Window")):
@@ -87,11 +94,11 @@ class TiledBuffers(FrameBuffers):
         self._on_device.upload(stream)
 
     def _enqueue(self, views: int) -> None:
-        sizes, stages = self._shared.network.batch_sizes, self._shared.stages
+        sizes, kernels = self._shared.network.batch_sizes, self._shared.kernels
         for first in range(0, views, sizes[-1]):
             batch = next((size for size in sizes if size >= views - first), sizes[-1])
-            self._on_device.enqueue(first, batch, stages.after_each_tile)
-        stages.launch(stages.after_all_tiles, self._on_device.address, 1)
+            kernels.enqueue(self._on_device, 1 + first, batch, kernels.after_each_tile)
+        kernels.launch(kernels.after_all_tiles, self._on_device.address, 1)
 
     def launch(self) -> None:
         if self.failure:

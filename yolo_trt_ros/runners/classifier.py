@@ -1,4 +1,4 @@
-"""Adds a classifier's verdict to the detections of the chosen classes."""
+"""Cuts detections out of their frame, and adds a classifier's answer to each."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.errors import non_finite_output
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.classifier import Classifier
 from yolo_trt_ros.models.preprocessing import Placement, place
 from yolo_trt_ros.models.views.view import Region, View
+from yolo_trt_ros.runners.cpu.letterbox import letterbox
 
 
 class Crops(Protocol):
@@ -49,3 +51,21 @@ class Refiner:
         views = (View(size, Region(*box), turns) for box in np.hstack([low, high]).tolist())
         resize = self.classifier.preprocessing.resize
         return [place(resize, view, (geometry.width, geometry.height)) for view in views]
+
+
+class CpuCrops:
+    def __init__(self, classifier: Classifier, network: Network) -> None:
+        self._classifier, self._network = classifier, network
+        self._input = np.zeros(classifier.input.shape, classifier.input.dtype)
+
+    def run(self, pixels: np.ndarray, placements: Sequence[Placement]) -> np.ndarray:
+        classifier, batch, outputs = self._classifier, len(self._input), []
+        for first in range(0, len(placements), batch):
+            for at, image in zip(placements[first : first + batch], self._input):
+                letterbox(pixels, at, classifier.preprocessing, classifier.input, image)
+            found = self._network.run({classifier.input.name: self._input})
+            outputs.append(found[classifier.output.name].copy())
+        return np.concatenate(outputs)[: len(placements)]
+
+    def close(self) -> None:
+        """Nothing here outlives its references."""

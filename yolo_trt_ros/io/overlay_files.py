@@ -1,4 +1,4 @@
-"""Overlays as a video file."""
+"""Overlays as picture files, or as a video."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.system.files import replacing
+from yolo_trt_ros.system.files import replacing, write_atomically
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 
@@ -54,3 +54,24 @@ def video_writer(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], Non
             writer.release()
         if not _is_whole(scratch, count):
             raise InputError(f"{path} is not written: it came out cut short; is the disk full?")
+
+
+class PictureFolder:
+    """Names end in .overlay.jpg and never repeat, so no input and no earlier result is replaced."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._used: set[str] = set()
+
+    def save(self, name: str, rgb: np.ndarray) -> Path:
+        stem = (name.replace("#", "_") if "#" in name else str(Path(name).with_suffix(""))).replace(
+            "/", "_"
+        )
+        while stem.casefold() in self._used:  # as some disks compare names
+            stem += f"_{len(self._used)}"
+        self._used.add(stem.casefold())
+        path = self._folder / f"{stem}.overlay.jpg"
+        write_atomically(
+            path, cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
+        )
+        return path

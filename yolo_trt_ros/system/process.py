@@ -1,8 +1,9 @@
-"""Tunes malloc for a process that frees and allocates megabytes for every frame."""
+"""This process's memory and cores."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -20,3 +21,11 @@ def keep_freed_memory() -> None:
 def return_freed_memory() -> None:
     """After a model is loaded or dropped, when much is free that no frame will need."""
     ctypes.CDLL(None).malloc_trim(0)
+
+
+def usable_cores() -> int:
+    """Those that this process may run on: not what is offline, or left out by taskset.
+
+    Left to itself, ONNX Runtime counts all cores, and pins threads to some that we were not given.
+    """
+    return len(os.sched_getaffinity(0))

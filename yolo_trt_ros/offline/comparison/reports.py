@@ -1,4 +1,4 @@
-"""One self-contained page with the worst frames of a comparison, side by side."""
+"""A comparison as an HTML page, and as JUnit XML."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import base64
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from html import escape
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import cv2
 
-from yolo_trt_ros.checks.matching import Tolerances, compare
+from yolo_trt_ros.checks.agreement import Tolerances, compare
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.core.header import Header
+from yolo_trt_ros.core.frame import Frame, Header
 from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE_TYPES, read_header
 from yolo_trt_ros.io.image_stream import ImageStream
@@ -165,3 +166,25 @@ def html_page(
         parts += [f"<li>{escape(f'{v.topic}: {v.problem}')}</li>" for v in own]
         parts.append("</ul>" + drawn[bag, topic].get(stamp, ""))
     return "\n".join(parts).encode(errors="replace")
+
+
+def _xml_text(text: str) -> str:
+    """XML 1.0 cannot hold control characters, not even escaped."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def junit_xml(verdicts: Sequence[Verdict]) -> bytes:
+    def counts(group: Sequence[Verdict]) -> dict[str, str]:
+        return {"tests": str(len(group)), "failures": str(sum(bool(v.problem) for v in group))}
+
+    root = ElementTree.Element("testsuites", counts(verdicts))
+    for topic, members in groupby(
+        verdicts, key=lambda verdict: _xml_text(verdict.bag + verdict.topic)
+    ):
+        group = list(members)
+        suite = ElementTree.SubElement(root, "testsuite", counts(group), name=topic)
+        for verdict in group:
+            case = ElementTree.SubElement(suite, "testcase", classname=topic, name=verdict.frame)
+            if verdict.problem:
+                ElementTree.SubElement(case, "failure", message=_xml_text(verdict.problem))
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
