@@ -37,7 +37,7 @@ HEADER = Header(0, 0, b"camera")
 
 
 def _best_rates(jobs: Mapping[str, Callable[[], object]], output: Path) -> dict[str, float]:
-    """The jobs take turns. What one wrote is removed outside the clock."""
+    """The jobs alternate. What one wrote is removed outside the clock."""
     rates = dict.fromkeys(jobs, 0.0)
     for _ in range(3):
         for name, job in jobs.items():

@@ -24,7 +24,7 @@ def interleaved_ms(
     calls: int = 50,
     clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, np.ndarray]:
-    """The jobs take turns, so that a machine that drifts treats all alike."""
+    """The jobs alternate, so that a machine that drifts treats all alike."""
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():

@@ -70,7 +70,7 @@ def ultralytics(node: Node, engine: str, camera: str) -> None:
 
 
 def camera(node: Node, picture: str, name: str, *rates: str) -> None:
-    """Stamps each image with the moment at which it is published. Takes the rates in turn. Depth
+    """Stamps each image with the moment at which it is published. Cycles through the rates. Depth
     and CameraInfo follow it, if anybody wants them."""
     publisher = node.create_publisher(Image, f"{name}/image", 5)
     message = bytearray(images.image(Header(0, 0, b"camera"), np.load(picture), "bgr8"))

@@ -165,7 +165,7 @@ def test_ctrl_c_at_any_call_leaves_the_runner_free_for_another_thread(backend):
 
     def interrupt(frame, event, argument):
         """Python handles a signal as a function starts, or as one in C returns."""
-        is_ours = frame.f_code.co_filename.endswith("inference/scheduler.py")
+        is_ours = frame.f_code.co_filename.endswith("detector/scheduler.py")
         if is_ours and event in ("call", "c_return") and next(calls) == target:
             raise KeyboardInterrupt
 

@@ -11,7 +11,7 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Result
 from yolo_trt_ros.checks.agreement import Agreement
 from yolo_trt_ros.core.errors import non_finite_output
-from yolo_trt_ros.engines.auto_precision import Trial, choose
+from yolo_trt_ros.engines.auto_precision import EngineFigures, choose
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -52,10 +52,17 @@ def test_wrong_masks_and_failed_frames_disagree():
 
 
 @pytest.mark.parametrize(
-    ("int8", "chosen"), [(Trial(1, 0.93), "int8"), (Trial(1, 0.85), "fp16"), (Trial(3, 1), "fp16")]
+    ("int8", "chosen"),
+    [
+        (EngineFigures(1, 0.93), "int8"),
+        (EngineFigures(1, 0.85), "fp16"),
+        (EngineFigures(3, 1), "fp16"),
+    ],
 )
 def test_the_fastest_that_agrees_is_chosen(int8, chosen):
-    best, reason = choose({"fp32": Trial(4, 1), "fp16": Trial(2, 0.99), "int8": int8}, {})
+    best, reason = choose(
+        {"fp32": EngineFigures(4, 1), "fp16": EngineFigures(2, 0.99), "int8": int8}, {}
+    )
     assert (
         best == chosen and f"chose {chosen}" in reason and "fp16: 2.000 ms, 99.0% agree" in reason
     )

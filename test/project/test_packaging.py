@@ -82,7 +82,7 @@ def test_parameter_files_use_the_wildcard_and_no_empty_list(path):
     "path", sorted(ROOT.glob("config/models/*.yaml")), ids=lambda path: path.name
 )
 def test_the_ready_descriptions_are_valid(path):
-    assert read_description(path).said()
+    assert read_description(path).as_dict()
 
 
 def test_rviz_shows_every_3d_topic_also_of_another_node_or_camera():

@@ -26,7 +26,7 @@ SCENE = moving_scene(0.4)
 
 
 def test_a_model_description():
-    assert read_description(STORED / "description.yaml").said() == {
+    assert read_description(STORED / "description.yaml").as_dict() == {
         "model": str(STORED / "nets/tiny.cfg"),
         "weights": str(STORED / "nets/tiny.weights"),
         "plugin_libraries": ("/opt/libyolo_layer.so",),

@@ -175,7 +175,7 @@ def send_until_stalled(robot, *publishers_and_messages):
 @pytest.mark.parametrize(
     "program",
     [
-        stalled("perception.pipeline", "draw_overlay"),
+        stalled("pipeline.pipeline", "draw_overlay"),
         stalled("ros.publishers", "publish", "arguments[0].topic_name.endswith('overlay')"),
     ],
     ids=["drawing", "a subscriber that takes nothing"],
@@ -193,8 +193,8 @@ def test_a_stalled_overlay_holds_no_detection_up(robot, program):
     "program",
     [
         stalled("io.image_message", "decode_message"),
-        stalled("perception.pipeline", "Tracker.identify", "arguments[5] == 0"),
-        stalled("perception.spatial.rig", "locate"),
+        stalled("pipeline.pipeline", "Tracker.identify", "arguments[5] == 0"),
+        stalled("pipeline.spatial.rig", "locate"),
         stalled("ros.publishers", "publish", "'/slow/det' in arguments[0].topic_name"),
     ],
     ids=["decoding", "tracking", "3D", "publishing"],

@@ -27,7 +27,7 @@ from yolo_trt_ros.system.files import MAX_TEXT_BYTES
 from yolo_trt_ros.system.process import usable_cores
 
 log = logging.getLogger(__name__)
-DELEGATE_TRIAL_SECONDS = 300
+DELEGATE_CHECK_SECONDS = 300
 
 
 def _spec(details: dict[str, Any]) -> TensorSpec:
@@ -103,12 +103,12 @@ def open_with_delegate(
 ) -> LiteRtNetwork:
     """Use the delegate only if it survives loading, building and one inference in a child."""
     plain = LiteRtNetwork(path, input_size, threads)
-    deadline = time.monotonic() + DELEGATE_TRIAL_SECONDS
+    deadline = time.monotonic() + DELEGATE_CHECK_SECONDS
 
     def watch() -> None:
         tick()
         if time.monotonic() > deadline:
-            raise InputError(f"no answer in {DELEGATE_TRIAL_SECONDS} s")
+            raise InputError(f"no answer in {DELEGATE_CHECK_SECONDS} s")
 
     try:
         call_in_child(_run_once, path, delegate, tick=watch)

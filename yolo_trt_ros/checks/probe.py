@@ -24,7 +24,7 @@ from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import identify
 from yolo_trt_ros.models.layout import Layout
 from yolo_trt_ros.models.metadata import OUR_KEY, PREPROCESSING_KEY, combined
-from yolo_trt_ros.models.model import Model, idle_keys, preprocessing_for
+from yolo_trt_ros.models.model import Model, preprocessing_for, unused_keys
 from yolo_trt_ros.models.preprocessing import PRESETS
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs
 from yolo_trt_ros.models.tensors import image_input, size_inputs
@@ -33,7 +33,7 @@ from yolo_trt_ros.sample.scene import moving_scene
 
 ADVICE = "; `yolo_trt describe MODEL PICTURES -o FILE.yaml` tries the choices on your pictures"
 _RANGE_KEYS = {"preprocessing", "scale", "mean", "std"}
-_READING_KEYS = {
+_LAYOUT_KEYS = {
     *_RANGE_KEYS,
     "layout",
     "keypoints",
@@ -57,44 +57,44 @@ def probe_frame() -> Frame:
 
 
 def probe_outputs(
-    network: Network, said: Description, preset: str = "ultralytics"
+    network: Network, description: Description, preset: str = "ultralytics"
 ) -> ProbedOutputs:
     image = image_input(network.inputs)
-    picture = input_tensor(probe_frame(), preprocessing_for(said, preset, image), image)
+    picture = input_tensor(probe_frame(), preprocessing_for(description, preset, image), image)
     stored = network.run({**size_inputs(network.inputs), image.name: picture})
-    if unknown := [name for name in said.outputs or () if name not in stored]:
+    if unknown := [name for name in description.outputs or () if name not in stored]:
         raise InputError(
             f"`outputs` names '{unknown[0]}'{suggestion(unknown[0], stored)}, but the model's "
             f"outputs are {', '.join(stored)}"
         )
     specs = {name: replace(network.outputs[name], shape=stored[name].shape) for name in stored}
-    outputs = {name: specs[name].real(stored[name]) for name in said.outputs or specs}
-    return ProbedOutputs(image, specs, outputs, said)
+    outputs = {name: specs[name].real(stored[name]) for name in description.outputs or specs}
+    return ProbedOutputs(image, specs, outputs, description)
 
 
 def model_of(probed: ProbedOutputs, layout: Layout, preset: str) -> Model:
-    said = probed.description
+    description = probed.description
     return Model(
         probed.image,
         probed.geometry,
         probed.specs,
         replace(layout, preprocessing=preset),
-        preprocessing_for(said, preset, probed.image),
-        said.names or tuple(map(str, range(layout.class_count or UNNAMED_CLASSES))),
-        bool(said.class_agnostic),
-        said.nms_iou,
-        has_names=said.names is not None,
+        preprocessing_for(description, preset, probed.image),
+        description.names or tuple(map(str, range(layout.class_count or UNNAMED_CLASSES))),
+        bool(description.class_agnostic),
+        description.nms_iou,
+        has_names=description.names is not None,
     )
 
 
-def _identified(network: Network, said: Description) -> tuple[ProbedOutputs, Layout]:
-    probed = probe_outputs(network, said)
+def _identified(network: Network, description: Description) -> tuple[ProbedOutputs, Layout]:
+    probed = probe_outputs(network, description)
     layout = identify(probed)
     boxes = layout.heads[0].box.tensor
     if not layout.needs_nms and not probed.outputs[boxes].any():
         # Its own NMS left no rows to judge by. Overdriven, a network gives plenty.
         with suppress(InputError), np.errstate(all="ignore"):
-            layout = identify(probe_outputs(network, said, "yolox"))
+            layout = identify(probe_outputs(network, description, "yolox"))
     return probed, layout
 
 
@@ -155,27 +155,29 @@ def _check_stated_range(network: Network, model: Model, shifts: list[Shift], usu
             )
 
 
-def _assumptions(model: Model, said: Description, is_known: bool) -> Iterator[str]:
+def _assumptions(model: Model, description: Description, is_known: bool) -> Iterator[str]:
     yield from model.layout.assumptions
-    if not (is_known or said.preprocessing or (said.color and said.resize)):
+    if not (is_known or description.preprocessing or (description.color and description.resize)):
         yield (
             f"the file does not show its colour order or its resizing, so {model.preprocessing} is "
             "assumed; `color`, `resize` and `preprocessing` set others"
         )
-    if model.input.dtype == np.int8 and not model.input.scale and said.mean is None:
+    if model.input.dtype == np.int8 and not model.input.scale and description.mean is None:
         yield "the int8 input is assumed to hold each pixel less 128; `mean` sets another offset"
 
 
-def _probed_model(network: Network, description: Description, checks: bool) -> Model:
+def _probed_model(network: Network, given: Description, checks: bool) -> Model:
     metadata = network.metadata
-    said = combined(description, metadata)
-    probed, layout = _identified(network, said)
+    description = combined(given, metadata)
+    probed, layout = _identified(network, description)
     # Only Ultralytics' exporters write these, and all their models take RGB in 0..1.
     is_known = {"stride", "names"} <= metadata.keys()
     usual = metadata.get(PREPROCESSING_KEY)
     usual = usual if usual in PRESETS else layout.preprocessing
     is_plain_integer = probed.image.dtype.kind != "f" and not probed.image.scale
-    is_stated = said.said().keys() & _RANGE_KEYS or (is_known and not PRESETS[usual].is_wide)
+    is_stated = description.as_dict().keys() & _RANGE_KEYS or (
+        is_known and not PRESETS[usual].is_wide
+    )
     if is_plain_integer or is_stated:
         model = model_of(probed, layout, usual)
         shifts = until_conclusive(shift_test(network, model))
@@ -183,16 +185,16 @@ def _probed_model(network: Network, description: Description, checks: bool) -> M
         model, shifts = _with_right_range(network, probed, layout, usual)
         if layout.name == "yolox" and not model.preprocessing.is_wide:
             model = model_of(probed, layout, "yolox_legacy")
-    model = _with_nms_if_needed(model, shifts, said.layout)
+    model = _with_nms_if_needed(model, shifts, description.layout)
     if checks:
-        is_overruled = bool(description.said().keys() & _READING_KEYS)
+        is_overruled = bool(given.as_dict().keys() & _LAYOUT_KEYS)
         _check(model, shifts, (is_known or OUR_KEY in metadata) and not is_overruled)
-    if checks and said.said().keys() & _RANGE_KEYS:
+    if checks and description.as_dict().keys() & _RANGE_KEYS:
         _check_stated_range(network, model, shifts, usual)
     return replace(
         model,
-        assumptions=tuple(_assumptions(model, said, is_known)),
-        warnings=(*model.warnings, *idle_keys(description, model)),
+        assumptions=tuple(_assumptions(model, description, is_known)),
+        warnings=(*model.warnings, *unused_keys(given, model)),
     )
 
 

@@ -1,4 +1,4 @@
-"""Moves a patch across a grey picture. Under a right reading, the boxes go with it."""
+"""Moves a patch across a grey picture. Under a right layout, the boxes go with it."""
 
 from __future__ import annotations
 
@@ -147,11 +147,11 @@ def are_numb(shifts: list[Shift]) -> bool:
 
 class Contradiction(NamedTuple):
     text: str
-    is_about_scores: bool = False  # as an untrained network's are under a right reading
+    is_about_scores: bool = False  # as an untrained network's are under a right layout
 
 
 def contradiction_in(shifts: list[Shift]) -> Contradiction | None:
-    """None if they confirm the reading, and also if they show nothing."""
+    """None if they confirm the layout, and also if they show nothing."""
     if any(shift.is_sound or shift.is_constant for shift in shifts):
         return None
     if not (scored := [shift for shift in shifts if shift.best_score > 0]):

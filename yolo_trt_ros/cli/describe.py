@@ -39,19 +39,19 @@ def _text(description: Description, source: ModelSource, folder: Path) -> str:
     def relative(path: str | Path) -> str:
         return os.path.relpath(Path(path).resolve(), folder.resolve())
 
-    said = {**description.said(), "model": source.address or relative(source.path)}
+    keys = {**description.as_dict(), "model": source.address or relative(source.path)}
     if description.weights:
-        said["weights"] = relative(description.weights)
+        keys["weights"] = relative(description.weights)
     if description.plugin_libraries:
-        said["plugin_libraries"] = list(map(relative, description.plugin_libraries))
+        keys["plugin_libraries"] = list(map(relative, description.plugin_libraries))
     if description.scale == 1 / 255:
-        said["scale"] = "1/255"
-    plain = json.loads(json.dumps({"version": FORMAT_VERSION, "model": said["model"], **said}))
+        keys["scale"] = "1/255"
+    plain = json.loads(json.dumps({"version": FORMAT_VERSION, "model": keys["model"], **keys}))
     return yaml.safe_dump(plain, allow_unicode=True, sort_keys=False, default_flow_style=None)
 
 
 def _show(trials: list[Trial]) -> None:
-    print("   evidence  detections  found again  reading and preprocessing")
+    print("   evidence  detections  found again  layout and preprocessing")
     for place, trial in enumerate(trials, 1):
         symptom = f" ({trial.symptom})" if trial.symptom else ""
         figures = f"{trial.evidence:8.2f}  {trial.detections:10}  {trial.found_again:11.0%}"
@@ -85,6 +85,6 @@ def run(arguments: argparse.Namespace) -> int:
             "even with the best choice, %s; the model itself may be at fault", trials[0].symptom
         )
     write_atomically(sheet, contact_sheet(trials, frames))
-    write_atomically(output, _text(trials[0].description(), source, output.parent).encode())
+    write_atomically(output, _text(trials[0].full_description(), source, output.parent).encode())
     print(f"wrote {output}; give it as the model, and check the boxes in {sheet}")
     return 0

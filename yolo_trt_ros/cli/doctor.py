@@ -95,11 +95,11 @@ def _onnxruntime() -> str:
     return f"{_library('onnxruntime')} runs a model"
 
 
-def _feature(module: str, distribution: str, trial: str) -> str:
+def _feature(module: str, distribution: str, check: str) -> str:
     """A library that imports may still be too old, or built for another numpy."""
     version = _library(module, distribution)
     try:
-        getattr(importlib.import_module("yolo_trt_ros.cli.shared.trials"), trial)()
+        getattr(importlib.import_module("yolo_trt_ros.cli.shared.feature_checks"), check)()
     except Exception as error:
         raise InputError(
             f"{version} does not work ({one_line(error, 150)}): {how_to_install(module)}"

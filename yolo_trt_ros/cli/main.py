@@ -78,9 +78,9 @@ def _run(arguments: Sequence[str]) -> int:
     command.add_arguments(parsers[verb])
     parsed = parsers[verb].parse_intermixed_args(arguments[1:])
     if "topics" in parsed:
-        from yolo_trt_ros.cli.shared.inputs import warn_of_idle_topics
+        from yolo_trt_ros.cli.shared.inputs import warn_of_unused_topics
 
-        warn_of_idle_topics(parsed)
+        warn_of_unused_topics(parsed)
     return int(command.run(parsed))
 
 

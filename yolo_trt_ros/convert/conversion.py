@@ -41,7 +41,7 @@ from yolo_trt_ros.convert.reading import read_graph
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.io.pictures import sample_frames
-from yolo_trt_ros.models.classifier import classifier_preprocessing, said_of_classifier
+from yolo_trt_ros.models.classifier import classifier_description, classifier_preprocessing
 from yolo_trt_ros.models.metadata import PREPROCESSING_KEY, combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.preprocessing import place
@@ -61,7 +61,7 @@ class FloatGraph:
     def __init__(
         self, source: ModelSource, keep_quantisation: bool = False, on_dla: bool = False
     ) -> None:
-        original, said = read_graph(source), source.description
+        original, description = read_graph(source), source.description
         fix_size_inputs(original)
         widen_int8_input(original)
         self.was_quantised = is_quantised(original)
@@ -71,21 +71,21 @@ class FloatGraph:
         self.own_scales = symmetric_scales(plain.graph) if keep_quantisation else {}
         if keep_quantisation and (on_dla or not tensorrt_takes(plain.graph)):
             plain = to_fp32(plain)
-        self.body = without_graph_nms(plain, said.input_size)
+        self.body = without_graph_nms(plain, description.input_size)
         self.tail = tail
-        self.network = OnnxRuntimeNetwork(self.body.SerializeToString(), said.input_size)
+        self.network = OnnxRuntimeNetwork(self.body.SerializeToString(), description.input_size)
         self.image = image_input(self.network.inputs)
         self.model: Model | None = None
-        if said.task == CLASSIFY:
-            said = said_of_classifier(said, self.network.metadata)
-            self.preprocessing = classifier_preprocessing(said, self.image)
+        if description.task == CLASSIFY:
+            description = classifier_description(description, self.network.metadata)
+            self.preprocessing = classifier_preprocessing(description, self.image)
         elif tail is None or is_nms(tail.plugin):
-            self.model = probe_model(self.network, said)
+            self.model = probe_model(self.network, description)
             self.preprocessing = self.model.preprocessing
             add_metadata(self.body, {PREPROCESSING_KEY: self.model.layout.preprocessing})
         else:
-            said = combined(said, self.network.metadata)
-            self.preprocessing = preprocessing_for(said, "ultralytics", self.image)
+            description = combined(description, self.network.metadata)
+            self.preprocessing = preprocessing_for(description, "ultralytics", self.image)
         if self.model and tail is None:
             used = self.model.layout.tensors
             keep_outputs(self.body.graph, (o for o in self.body.graph.output if o.name in used))

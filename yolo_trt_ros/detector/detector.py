@@ -20,7 +20,7 @@ from yolo_trt_ros.models.classes.selection import select
 
 
 class Detector:
-    """Runs one YOLO model. Any thread may call it; calls take turns."""
+    """Runs one YOLO model. Any thread may call it; calls run one at a time."""
 
     def __init__(
         self,

@@ -12,9 +12,9 @@ from yolo_trt_ros.core.frame import Frame, brightened
 from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.detector.backends import choose_backend
+from yolo_trt_ros.detector.classifier import chosen_classes, classifier_source, load_classifier
 from yolo_trt_ros.detector.idle_settings import idle_settings
 from yolo_trt_ros.detector.scheduler import Request, Scheduler
-from yolo_trt_ros.detector.second_model import chosen_classes, classifier_source, load_refiner
 from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.runners.runner import Outcome
@@ -45,7 +45,7 @@ class LoadedModel:
             self.selection = select(self.model.names)
             if classifier:
                 is_chosen = chosen_classes(settings, self.model.names)
-                runner.refiner = load_refiner(classifier, is_chosen, backend, options)
+                runner.classifier = load_classifier(classifier, is_chosen, backend, options)
         except BaseException:
             self.close()
             raise

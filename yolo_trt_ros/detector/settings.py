@@ -89,10 +89,12 @@ class Settings:
         else:
             described = Description()
         direct = {"input_size": self.input_size, "plugin_libraries": self.plugin_libraries}
-        said = parse_description({k: v for k, v in direct.items() if v}, "the settings", Path())
+        description = parse_description(
+            {k: v for k, v in direct.items() if v}, "the settings", Path()
+        )
         if self.labels:
-            said = replace(said, names=class_names(self.labels, Path()))
-        return locate(model, said.over(described))
+            description = replace(description, names=class_names(self.labels, Path()))
+        return locate(model, description.over(described))
 
     def load_options(self) -> LoadOptions:
         if not 1 <= self.max_detections <= MAX_DETECTIONS_LIMIT:

@@ -30,13 +30,13 @@ MAX_PICTURES, MAX_DETECTIONS = 100, 300
 ROUNDS, RUNS = 9, 10
 
 
-class Trial(NamedTuple):
+class EngineFigures(NamedTuple):
     milliseconds: float
     agreement: float
 
 
 def _milliseconds(networks: Mapping[str, TensorRtNetwork]) -> dict[str, float]:
-    """Of a full batch. The engines take turns, so that a clock that drifts treats all alike."""
+    """Of a full batch. The engines alternate, so that a clock that drifts treats all alike."""
     times: dict[str, list[float]] = {name: [] for name in networks}
     with ExitStack() as stack:
         launches = {}
@@ -82,7 +82,7 @@ def _agreements(
 @in_context
 def try_engines(
     source: ModelSource, options: BuildOptions, engines: Mapping[str, EngineFile], cache_dir: Path
-) -> dict[str, Trial]:
+) -> dict[str, EngineFigures]:
     """By precision. The fp32 engine must be among them."""
     load_plugins(source.description.plugin_libraries or ())
     with ExitStack() as stack:
@@ -92,24 +92,27 @@ def try_engines(
             network = TensorRtNetwork(file, size, options.batch, dla_core, cache_dir)
             networks[name] = stack.enter_context(closing(network))
         agreements = _agreements(source, options, networks)
-        return {name: Trial(ms, agreements[name]) for name, ms in _milliseconds(networks).items()}
+        return {
+            name: EngineFigures(ms, agreements[name])
+            for name, ms in _milliseconds(networks).items()
+        }
 
 
-def choose(trials: Mapping[str, Trial], failures: Mapping[str, str]) -> tuple[str, str]:
+def choose(figures: Mapping[str, EngineFigures], failures: Mapping[str, str]) -> tuple[str, str]:
     """The precision, and why. `failures` says why others gave no engine."""
     findings = "; ".join(
         [
             *(
                 f"{name}: {t.milliseconds:.3f} ms, {t.agreement:.1%} agree"
-                for name, t in trials.items()
+                for name, t in figures.items()
             ),
             *(f"{name}: {reason}" for name, reason in failures.items()),
         ]
     )
-    good = [name for name, trial in trials.items() if trial.agreement >= MIN_AGREEMENT]
+    good = [name for name, each in figures.items() if each.agreement >= MIN_AGREEMENT]
     if not good:
         raise InputError(f"no precision agrees with fp32 ({findings}); leave `dla_core` unset")
-    best = min(good, key=lambda name: trials[name].milliseconds)
+    best = min(good, key=lambda name: figures[name].milliseconds)
     return best, (
         f"precision auto chose {best}, the fastest in which at least {MIN_AGREEMENT:.0%} of the "
         f"detections agree with fp32's ({findings})"

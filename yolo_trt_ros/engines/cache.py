@@ -54,13 +54,13 @@ def calibration_fingerprint(path: Path) -> list[object]:
 
 def cache_key(source: ModelSource, options: BuildOptions, platform: str) -> str:
     files = [source.path, source.weights] if source.kind == "darknet" else [source.path]
-    said = {k: v for k, v in source.description.said().items() if k not in _NOT_IN_THE_ENGINE}
+    keys = {k: v for k, v in source.description.as_dict().items() if k not in _NOT_IN_THE_ENGINE}
     calibration = options.calibration_path
     parts = (
         CONVERTER_REVISION,
         platform,
         [digest(file.read_bytes()) for file in files],
-        said,
+        keys,
         replace(options, calibration=None),
         calibration and calibration_fingerprint(calibration),
     )
@@ -122,12 +122,12 @@ def _build_fastest(
         except InputError as error:
             failures[precision] = str(error)
     try:
-        trials = call_in_child(try_engines, source, options, engines, cache_dir, tick=tick)
+        figures = call_in_child(try_engines, source, options, engines, cache_dir, tick=tick)
     except ChildDied as error:
         raise InputError(f"timing the engines ended with {error}; name a precision") from error
     if options.dla_core is not None:
-        del trials["fp32"]  # it ran on the GPU, only as the reference
-    best, reason = choose(trials, failures)
+        del figures["fp32"]  # it ran on the GPU, only as the reference
+    best, reason = choose(figures, failures)
     return replace(engines[best], record={**engines[best].record, "choice": reason})
 
 

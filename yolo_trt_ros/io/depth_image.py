@@ -68,7 +68,7 @@ def _rvl_numbers(data: memoryview) -> np.ndarray:
 
 
 def _rvl(data: memoryview) -> np.ndarray:
-    """Runs of zeros and of differences take turns (Wilson, 2017)."""
+    """Runs of zeros and of differences alternate (Wilson, 2017)."""
     width, height = struct.unpack("<II", data[:8])
     check_size(width, height)
     numbers, runs, at, filled = _rvl_numbers(data[8:]), [], 0, 0

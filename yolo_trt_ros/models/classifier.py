@@ -1,4 +1,4 @@
-"""A second model, which says more about the crop of each detection."""
+"""What a classifier's tensors mean. It says more about the crop of each detection."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ KEYS = {*_RANGE_KEYS, "color", "resize", "pad", "input_size", "names", "logits",
 
 
 @dataclass(frozen=True)
-class Classifier:
+class ClassifierModel:
     input: TensorSpec
     geometry: InputGeometry
     output: TensorSpec
@@ -37,7 +37,7 @@ class Classifier:
         return np.asarray(weights / weights.sum(1, keepdims=True))
 
 
-def said_of_classifier(description: Description, metadata: Mapping[str, Any]) -> Description:
+def classifier_description(description: Description, metadata: Mapping[str, Any]) -> Description:
     """The user's word over the exporter's. Ultralytics' exports, which alone name their author,
     take 0..1; timm's and torchvision's take ImageNet's normalisation."""
     stated = described_by(metadata)
@@ -50,16 +50,19 @@ def said_of_classifier(description: Description, metadata: Mapping[str, Any]) ->
     return description.over(stated).over(usual)
 
 
-def classifier_preprocessing(said: Description, image: TensorSpec) -> Preprocessing:
-    preprocessing = preprocessing_for(said, "imagenet", image)
+def classifier_preprocessing(description: Description, image: TensorSpec) -> Preprocessing:
+    preprocessing = preprocessing_for(description, "imagenet", image)
     if preprocessing.pad == "mean":
         raise InputError("a classifier's crops cannot be padded with their mean; set `pad`")
     return preprocessing
 
 
 def classifier_of(
-    said: Description, image: TensorSpec, outputs: Mapping[str, TensorSpec], probed: np.ndarray
-) -> Classifier:
+    description: Description,
+    image: TensorSpec,
+    outputs: Mapping[str, TensorSpec],
+    probed: np.ndarray,
+) -> ClassifierModel:
     """`probed` is the first output for some pictures, which shows whether it holds logits."""
     output, count = next(iter(outputs.values())), probed[0].size
     if len(outputs) > 1 or count < 2 or count not in probed.shape[1:]:
@@ -67,17 +70,18 @@ def classifier_of(
             f"its outputs are {', '.join(map(str, outputs.values()))}, where a classifier gives "
             "one score for each of two or more classes; a detector is given as `model`"
         )
-    if said.names and len(said.names) != count:
+    if description.names and len(description.names) != count:
         raise InputError(
-            f"it has {count} classes and {len(said.names)} names; correct `classifier_labels`"
+            f"it has {count} classes and {len(description.names)} names; correct "
+            "`classifier_labels`"
         )
     values = output.real(probed)
     are_probabilities = values.min() >= 0 and values.max() <= 1.001
-    return Classifier(
+    return ClassifierModel(
         image,
         InputGeometry.of(image),
         output,
-        classifier_preprocessing(said, image),
-        said.names or tuple(map(str, range(count))),
-        not are_probabilities if said.logits is None else said.logits,
+        classifier_preprocessing(description, image),
+        description.names or tuple(map(str, range(count))),
+        not are_probabilities if description.logits is None else description.logits,
     )

@@ -51,7 +51,7 @@ TRITON = "triton://"
 
 @dataclass(frozen=True)
 class Description:
-    """None means "not said". docs/models.md explains each key."""
+    """None means "not given". docs/models.md explains each key."""
 
     model: str | None = None
     weights: str | None = None
@@ -79,11 +79,11 @@ class Description:
     plugin_libraries: tuple[str, ...] | None = None
     outputs: tuple[str, ...] | None = None
 
-    def said(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
 
     def over(self, weaker: Description) -> Description:
-        return replace(weaker, **self.said())
+        return replace(weaker, **self.as_dict())
 
 
 def _choice(*choices: str) -> Callable[[Any], str]:

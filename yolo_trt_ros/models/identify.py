@@ -7,39 +7,39 @@ from dataclasses import replace
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.layout import Layout
 from yolo_trt_ros.models.layouts import READERS
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.tasks import TASKS
 
 # Rows of the same six values; only their order shows whether NMS is still to do.
 _LOOKS_LIKE = {"end_to_end": "deepstream"}
 
 
-def all_readings(probed: ProbedOutputs) -> list[Reading]:
+def all_guesses(probed: ProbedOutputs) -> list[Guess]:
     """Those that fit the shapes and the layout that was named, whatever their values."""
-    readings = [reading for reader in READERS for reading in reader(probed)]
+    guesses = [guess for reader in READERS for guess in reader(probed)]
     if named := probed.description.layout:
         names = (named, _LOOKS_LIKE.get(named))
-        readings = [reading for reading in readings if reading.layout.name in names]
-    return _with_likely_rows(readings, probed)
+        guesses = [guess for guess in guesses if guess.layout.name in names]
+    return _with_likely_rows(guesses, probed)
 
 
-def best_readings(readings: list[Reading]) -> list[Reading]:
+def best_guesses(guesses: list[Guess]) -> list[Guess]:
     """Without those that the values speak against, or that explain less than another does."""
-    plausible = [reading for reading in readings if not reading.objection]
+    plausible = [guess for guess in guesses if not guess.objection]
     plausible = [
-        reading
-        for reading in plausible
-        if not any(reading.layout.tensors < other.layout.tensors for other in plausible)
+        guess
+        for guess in plausible
+        if not any(guess.layout.tensors < other.layout.tensors for other in plausible)
     ]
-    return [reading for reading in plausible if not reading.question] or plausible
+    return [guess for guess in plausible if not guess.question] or plausible
 
 
 def identify(probed: ProbedOutputs) -> Layout:
-    said = probed.description
-    if not (readings := all_readings(probed)):
+    description = probed.description
+    if not (guesses := all_guesses(probed)):
         raise InputError(_nothing_fits(probed))
-    if not (plausible := best_readings(readings)):
-        reasons = "; ".join(f"not {r.layout} because {r.objection}" for r in readings)
+    if not (plausible := best_guesses(guesses)):
+        reasons = "; ".join(f"not {r.layout} because {r.objection}" for r in guesses)
         raise InputError(
             f"the outputs' values fit no layout: {reasons}; check `layout`, `task` and `keypoints`"
         )
@@ -51,44 +51,44 @@ def identify(probed: ProbedOutputs) -> Layout:
         notes.append("boxes are normalised")
     if chosen.keypoint_scale != (1.0, 1.0):
         notes.append("keypoints are normalised")
-    notes += [f"not {r.layout}: {r.objection}" for r in readings if r.objection]
+    notes += [f"not {r.layout}: {r.objection}" for r in guesses if r.objection]
     if len(plausible) > 1:
-        notes.append(f"the {probed.class_count} class names decide among {len(plausible)} readings")
-    if said.layout == chosen.name:
+        notes.append(f"the {probed.class_count} class names decide among {len(plausible)} layouts")
+    if description.layout == chosen.name:
         notes.append("the description or the metadata names this layout")
     return replace(chosen, evidence="; ".join(notes))
 
 
-def _with_likely_rows(readings: list[Reading], probed: ProbedOutputs) -> list[Reading]:
+def _with_likely_rows(guesses: list[Guess], probed: ProbedOutputs) -> list[Guess]:
     """An unusual row count is believed only if the layout or the class count is stated."""
-    usual = [reading for reading in readings if reading.usual_rows]
-    if any(not reading.objection for reading in usual):
+    usual = [guess for guess in guesses if guess.usual_rows]
+    if any(not guess.objection for guess in usual):
         return usual
     counted = [
-        r for r in readings if probed.class_count and r.layout.class_count == probed.class_count
+        r for r in guesses if probed.class_count and r.layout.class_count == probed.class_count
     ]
     if probed.description.layout:
-        return counted or readings
+        return counted or guesses
     if len(counted) > 1:
         # Exporters that store class names are of the YOLOv5 and YOLOv8 families.
         counted = [r for r in counted if r.layout.name != "yolox_decoded"]
     return counted or usual
 
 
-def _the_only(readings: list[Reading]) -> Layout:
-    if len(readings) > 1:
-        options = " and ".join(str(reading.layout) for reading in readings)
+def _the_only(guesses: list[Guess]) -> Layout:
+    if len(guesses) > 1:
+        options = " and ".join(str(guess.layout) for guess in guesses)
         raise InputError(
             f"the outputs are ambiguous: they fit {options}; set `layout` (or `names`, for the "
             "class count) in a model description"
         )
-    (reading,) = readings
-    if reading.question:
+    (guess,) = guesses
+    if guess.question:
         raise InputError(
-            f"the outputs fit the {reading.layout.name} layout, but a model description must say "
-            f"more: {reading.question}"
+            f"the outputs fit the {guess.layout.name} layout, but a model description must say "
+            f"more: {guess.question}"
         )
-    return reading.layout
+    return guess.layout
 
 
 def _check_against_description(layout: Layout, probed: ProbedOutputs) -> None:

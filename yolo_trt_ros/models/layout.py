@@ -75,7 +75,7 @@ class Head:
     grid: Grid | None = None
     softmax_columns: int = 0  # scores need a softmax over this many columns instead
     objectness_power: float = 0.0  # if set, score = objectness^power * class^(1 - power)
-    rows_per_box: int = 1  # if more, each box has a row for each class in turn
+    rows_per_box: int = 1  # if more, each box has a row for each class
 
 
 @dataclass(frozen=True)

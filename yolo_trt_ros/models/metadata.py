@@ -39,8 +39,8 @@ def trained_size(metadata: Mapping[str, Any]) -> tuple[int, int] | None:
 
 def embed(description: Description) -> dict[str, str]:
     """Metadata that carries a description inside a file that we write."""
-    said = {key: value for key, value in description.said().items() if key not in _PATH_KEYS}
-    return {OUR_KEY: json.dumps({"version": FORMAT_VERSION, **said})}
+    keys = {key: value for key, value in description.as_dict().items() if key not in _PATH_KEYS}
+    return {OUR_KEY: json.dumps({"version": FORMAT_VERSION, **keys})}
 
 
 def described_by(metadata: Mapping[str, Any]) -> Description:
@@ -77,10 +77,10 @@ def combined(description: Description, metadata: Mapping[str, Any]) -> Descripti
     """The user's word over the exporter's."""
     if OWN_NMS_KEY in metadata:
         description = replace(description, layout=None, outputs=None)
-    said = description.over(described_by(metadata))
-    if said.task == CLASSIFY:
+    description = description.over(described_by(metadata))
+    if description.task == CLASSIFY:
         raise InputError(
             f"the model's task is '{CLASSIFY}'; give it as `classifier`, and as `model` use one "
             f"for {', '.join(TASKS)}"
         )
-    return said
+    return description

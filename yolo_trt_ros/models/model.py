@@ -72,8 +72,8 @@ def preprocessing_for(description: Description, preset: str, tensor: TensorSpec)
         base = replace(base, scale=1.0, mean=(offset,) * 3, std=(1.0, 1.0, 1.0))
     elif tensor.scale and not (description.preprocessing or any(base.mean)):
         base = _centred_if_quantised_so(base, tensor)
-    said = description.said()
-    return replace(base, **{f.name: said[f.name] for f in fields(base) if f.name in said})
+    keys = description.as_dict()
+    return replace(base, **{f.name: keys[f.name] for f in fields(base) if f.name in keys})
 
 
 _RAW = ("darknet", "yolov2", "yolov5_raw")
@@ -88,9 +88,9 @@ _LAYOUTS_OF_KEY = {
 }
 
 
-def idle_keys(description: Description, model: Model) -> Iterator[str]:
+def unused_keys(description: Description, model: Model) -> Iterator[str]:
     """A warning for each."""
-    layout, said = model.layout, description.said()
+    layout, keys = model.layout, description.as_dict()
     reasons = {
         key: f"it is for {', '.join(names)}, and this model is read as {layout.name}"
         for key, names in _LAYOUTS_OF_KEY.items()
@@ -108,5 +108,5 @@ def idle_keys(description: Description, model: Model) -> Iterator[str]:
         reasons["pad"] = "a stretched picture has no padding"
     if model.geometry.channels == 1:
         reasons["color"] = "this model takes grey pictures"
-    for key in sorted(said.keys() & reasons.keys()):
+    for key in sorted(keys.keys() & reasons.keys()):
         yield f"the description's `{key}` has no effect: {reasons[key]}; remove it"

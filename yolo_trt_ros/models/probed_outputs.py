@@ -25,8 +25,8 @@ MAX_CHOSEN_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One way to read the outputs."""
+class Guess:
+    """A layout that the outputs may have."""
 
     layout: Layout
     usual_rows: bool = True  # the row count is what this layout gives at this input size
@@ -112,15 +112,19 @@ class ProbedOutputs:
 
     def with_keypoints_of(self, boxes: np.ndarray, rest: np.ndarray) -> ProbedOutputs:
         """As if the description named the keypoints that these rows end in, if they do."""
-        said = self.description
-        is_open = said.keypoints is None and said.task in (None, "pose") and not self.prototypes()
+        description = self.description
+        is_open = (
+            description.keypoints is None
+            and description.task in (None, "pose")
+            and not self.prototypes()
+        )
         found = keypoints_in(boxes, rest) if is_open else None
-        return replace(self, description=replace(said, keypoints=found)) if found else self
+        return replace(self, description=replace(description, keypoints=found)) if found else self
 
-    def with_keypoint_columns(self, reading: Reading, table: Table) -> Reading:
+    def with_keypoint_columns(self, guess: Guess, table: Table) -> Guess:
         """For decoded rows that start with the box: finds the keypoints' unit, and checks them."""
-        if (layout := reading.layout).task.name != "pose":
-            return reading
+        if (layout := guess.layout).task.name != "pose":
+            return guess
         shape = count, values = self.description.keypoints or (0, 0)
         rows = table.values[filled(table.values[:, :4]) & np.isfinite(table.values).all(1)]
         points = rows[:, -count * values :].reshape(len(rows), count, values)[..., :2]
@@ -131,8 +135,8 @@ class ProbedOutputs:
         # Only rows for every cell are sure to be spread over the input.
         can_tell = layout.needs_nms and len(rows) >= MANY_ROWS and np.ptp(points, axis=0).any()
         if can_tell and keypoints_in(rows[:, :4], rows[:, -count * values :]) != shape:
-            reading = replace(reading, objection="its keypoints would not lie near their boxes")
-        return replace(reading, layout=replace(layout, keypoints=shape, keypoint_scale=scale))
+            guess = replace(guess, objection="its keypoints would not lie near their boxes")
+        return replace(guess, layout=replace(layout, keypoints=shape, keypoint_scale=scale))
 
     def prototypes(self) -> Prototypes | None:
         """The mask prototypes: a lone feature map with the input's proportions."""

@@ -24,7 +24,7 @@ class Task:
     # What to tell a user who names this task for outputs that do not show it.
     advice = "correct `task`"
 
-    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
+    def applies(self, description: Description, prototypes: Prototypes | None) -> bool:
         return True
 
     def extra_columns(self, keypoints: tuple[int, int], prototypes: Prototypes | None) -> int:
@@ -43,8 +43,8 @@ class Segment(Task):
     topics = ("detections", "instance_mask", "class_mask")
     has_masks = True
 
-    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
-        return prototypes is not None and said.task != Task.name
+    def applies(self, description: Description, prototypes: Prototypes | None) -> bool:
+        return prototypes is not None and description.task != Task.name
 
 
 class Pose(Task):
@@ -52,8 +52,8 @@ class Pose(Task):
     topics = ("detections", "keypoints")
     advice = "set `keypoints`, such as [17, 3]"
 
-    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
-        return prototypes is None and said.keypoints is not None
+    def applies(self, description: Description, prototypes: Prototypes | None) -> bool:
+        return prototypes is None and description.keypoints is not None
 
     def extra_columns(self, keypoints: tuple[int, int], prototypes: Prototypes | None) -> int:
         return keypoints[0] * keypoints[1]
@@ -73,8 +73,8 @@ class OrientedBoxes(Task):
     name = "obb"
     is_oriented = True
 
-    def applies(self, said: Description, prototypes: Prototypes | None) -> bool:
-        return prototypes is None and said.task == self.name
+    def applies(self, description: Description, prototypes: Prototypes | None) -> bool:
+        return prototypes is None and description.task == self.name
 
     def extra_columns(self, keypoints: tuple[int, int], prototypes: Prototypes | None) -> int:
         return 1
@@ -93,14 +93,14 @@ class OrientedBoxes(Task):
         return {"boxes": _hulls(oriented, at), "oriented_boxes": oriented}
 
 
-CLASSIFY = "classify"  # the task of a second model, which has no Task
+CLASSIFY = "classify"  # the task of a classifier, which has no Task
 DETECT, SEGMENT = Task(), Segment()
 # From the plainest to the most particular: a model's task is the last that applies.
 TASKS = {task.name: task for task in (DETECT, SEGMENT, Pose(), OrientedBoxes())}
 
 
-def choose_task(said: Description, prototypes: Prototypes | None) -> Task:
-    return next(task for task in reversed(TASKS.values()) if task.applies(said, prototypes))
+def choose_task(description: Description, prototypes: Prototypes | None) -> Task:
+    return next(task for task in reversed(TASKS.values()) if task.applies(description, prototypes))
 
 
 def _to_frame(points: np.ndarray, at: Placement) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Tries the readings and preprocessings of a model on pictures, and ranks them.
+"""Tries the layouts and preprocessings of a model on pictures, and ranks them.
 
 No truth is known. But a right choice finds its objects with confidence, and finds them again in
 the same place when the picture is shrunk and moved.
@@ -22,7 +22,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.models.description import Description
-from yolo_trt_ros.models.identify import all_readings, best_readings
+from yolo_trt_ros.models.identify import all_guesses, best_guesses
 from yolo_trt_ros.models.layouts.shared.anchors import USUAL_ANCHORS
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model
@@ -35,7 +35,7 @@ from yolo_trt_ros.system import progress
 SHRINK, SCORE, FAINT_SCORE = 0.75, 0.25, 0.1
 # The usual choice gives way only to one that is better by this factor, and beyond chance. A model
 # copes with either resizing, so a gain there says little about how it was trained.
-MARGINS = {"reading": 1.02, "range": 1.15, "color": 1.02, "resize": 1.2}
+MARGINS = {"layout": 1.02, "range": 1.15, "color": 1.02, "resize": 1.2}
 # What a description may have to say of outputs that do not show it.
 _ANSWERS = (
     *(Description(anchors=anchors) for anchors in USUAL_ANCHORS.values()),
@@ -56,7 +56,7 @@ _RANGES = (
 
 @dataclass(frozen=True)
 class Trial:
-    said: Description  # what makes this reading
+    description: Description  # what gives this layout
     model: Model
     results: list[Result | None]  # for each picture; None where its output was not finite
     weights: np.ndarray  # each picture's part of the evidence
@@ -77,20 +77,20 @@ class Trial:
         return sum(int((result.scores > SCORE).sum()) for result in self.results if result)
 
     def __str__(self) -> str:
-        said = self.said
+        description = self.description
         details = [
             *(
-                [f"anchors {', '.join(f'{n:g}' for n in said.anchors[0][:4])}, ..."]
-                if said.anchors
+                [f"anchors {', '.join(f'{n:g}' for n in description.anchors[0][:4])}, ..."]
+                if description.anchors
                 else []
             ),
-            *([f"outputs {', '.join(said.outputs)}"] if said.outputs else []),
-            *([f"{said.box_format} boxes"] if said.box_format else []),
-            *(["normalised"] if said.normalized else []),
+            *([f"outputs {', '.join(description.outputs)}"] if description.outputs else []),
+            *([f"{description.box_format} boxes"] if description.box_format else []),
+            *(["normalised"] if description.normalized else []),
         ]
         return "; ".join([str(self.model.layout), *details, str(self.model.preprocessing)])
 
-    def description(self) -> Description:
+    def full_description(self) -> Description:
         fed, layout = self.model.preprocessing, self.model.layout
         keys: dict[str, Any] = {field.name: getattr(fed, field.name) for field in fields(fed)}
         if fed.resize == "stretch":
@@ -98,7 +98,7 @@ class Trial:
         if self.model.geometry.channels == 1:
             del keys["color"]
         keypoints = layout.keypoints if layout.keypoints[0] else None
-        return replace(self.said, task=layout.task.name, keypoints=keypoints, **keys)
+        return replace(self.description, task=layout.task.name, keypoints=keypoints, **keys)
 
 
 def _moved(frame: Frame) -> tuple[Frame, np.ndarray]:
@@ -121,7 +121,9 @@ def _held(first: Result, second: Result, offset: np.ndarray) -> tuple[float, int
     return float(total), int((weights[first.scores > SCORE] > 0).sum())
 
 
-def run_trial(network: Network, said: Description, model: Model, frames: Sequence[Frame]) -> Trial:
+def run_trial(
+    network: Network, description: Description, model: Model, frames: Sequence[Frame]
+) -> Trial:
     runner, selection = CpuRunner(model, network, 100), select(model.names, FAINT_SCORE, 0.45)
     results: list[Result | None] = []
     weights, again, symptoms = np.zeros(len(frames)), 0, []
@@ -138,21 +140,21 @@ def run_trial(network: Network, said: Description, model: Model, frames: Sequenc
             weights[index], again = 0 if symptom else weight, again + count
         progress.report("trying a choice", (index + 1) / len(frames))
     symptom = symptoms[0] if 2 * len(symptoms) > len(frames) else ""
-    trial = Trial(said, model, results, weights, 0, symptom)
+    trial = Trial(description, model, results, weights, 0, symptom)
     share = again / max(trial.detections, 1)
     # A network that is fed wrongly sees things everywhere, and a few of them hold by chance.
     return replace(trial, weights=weights * (0 if symptom else share), found_again=share)
 
 
-def _readings(network: Network, description: Description) -> Iterator[tuple[Description, Model]]:
+def _guesses(network: Network, description: Description) -> Iterator[tuple[Description, Model]]:
     """The one that is chosen without help comes first."""
     probed, seen = probe_outputs(network, combined(description, network.metadata)), []
     names = [(name,) for name in probed.outputs if len(probed.outputs) == 2]
     for answer in (Description(), *_ANSWERS, *(Description(outputs=name) for name in names)):
-        said = probed.description.over(answer)
-        outputs = {name: probed.outputs[name] for name in said.outputs or probed.outputs}
-        readings = best_readings(all_readings(replace(probed, description=said, outputs=outputs)))
-        for layout in (r.layout for r in readings if not r.question):
+        tried = probed.description.over(answer)
+        outputs = {name: probed.outputs[name] for name in tried.outputs or probed.outputs}
+        guesses = best_guesses(all_guesses(replace(probed, description=tried, outputs=outputs)))
+        for layout in (r.layout for r in guesses if not r.question):
             if (layout.heads, layout.task) not in seen:
                 seen.append((layout.heads, layout.task))
                 named = replace(description.over(answer), layout=layout.name)
@@ -160,8 +162,8 @@ def _readings(network: Network, description: Description) -> Iterator[tuple[Desc
                     yield named, probe_model(network, named, checks=False)
         if (
             seen
-            and not any(r.question or r.layout.assumptions for r in readings)
-            and not answer.said()
+            and not any(r.question or r.layout.assumptions for r in guesses)
+            and not answer.as_dict()
         ):
             return
 
@@ -197,20 +199,20 @@ def _with_range_of(fed: Preprocessing, other: Preprocessing) -> Preprocessing:
 
 def rank(network: Network, description: Description, frames: Sequence[Frame]) -> list[Trial]:
     """The chosen one first, then by evidence. What `description` says is not varied."""
-    trials = [run_trial(network, *each, frames) for each in _readings(network, description)]
+    trials = [run_trial(network, *each, frames) for each in _guesses(network, description)]
     if not trials:
         probe_model(network, description)  # it says why
-        raise InputError("no reading fits the model's outputs; set `layout` in a model description")
+        raise InputError("no layout fits the model's outputs; set `layout` in a model description")
 
     def winner(usual: Trial, others: list[Trial], aspect: str) -> Trial:
         best = max(others, key=lambda trial: trial.evidence, default=usual)
         return best if best.beats(usual, MARGINS[aspect]) else usual
 
-    chosen = winner(trials[0], trials[1:], "reading")
+    chosen = winner(trials[0], trials[1:], "layout")
     for aspect in ("range", "color", "resize"):
         others = [
-            run_trial(network, chosen.said, replace(chosen.model, preprocessing=fed), frames)
-            for fed in _alternatives(aspect, chosen.model, set(description.said()))
+            run_trial(network, chosen.description, replace(chosen.model, preprocessing=fed), frames)
+            for fed in _alternatives(aspect, chosen.model, set(description.as_dict()))
         ]
         trials += others
         chosen = winner(chosen, others, aspect)

@@ -12,7 +12,7 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.errors import non_finite_output
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import Selection
-from yolo_trt_ros.models.classifier import Classifier
+from yolo_trt_ros.models.classifier import ClassifierModel
 from yolo_trt_ros.models.preprocessing import Placement, place
 from yolo_trt_ros.models.views.view import Region, View
 from yolo_trt_ros.runners.cpu.letterbox import letterbox
@@ -26,12 +26,12 @@ class Crops(Protocol):
 
 
 @dataclass(frozen=True)
-class Refiner:
-    classifier: Classifier
+class Classifier:
+    model: ClassifierModel
     crops: Crops
     is_chosen: np.ndarray  # for each of the detector's classes
 
-    def refined(self, result: Result, selection: Selection, turns: int, pixels: Any) -> Result:
+    def classify(self, result: Result, selection: Selection, turns: int, pixels: Any) -> Result:
         is_strong = result.scores > selection.thresholds[result.class_ids]
         rows = np.flatnonzero(self.is_chosen[result.class_ids] & is_strong)
         ids, scores = np.full(len(result), -1), np.zeros(len(result), np.float32)
@@ -39,22 +39,22 @@ class Refiner:
             outputs = self.crops.run(pixels, self._placements(result, rows, turns))
             if not np.isfinite(outputs).all():
                 raise non_finite_output()
-            probabilities = self.classifier.probabilities(outputs)
+            probabilities = self.model.probabilities(outputs)
             ids[rows], scores[rows] = probabilities.argmax(1), probabilities.max(1)
-        labels = [self.classifier.names[k] if k >= 0 else "" for k in ids.tolist()]
+        labels = [self.model.names[k] if k >= 0 else "" for k in ids.tolist()]
         return replace(result, refined_ids=ids, refined_scores=scores, refined_labels=labels)
 
     def _placements(self, result: Result, rows: np.ndarray, turns: int) -> list[Placement]:
-        size, geometry = (result.width, result.height), self.classifier.geometry
+        size, geometry = (result.width, result.height), self.model.geometry
         low = np.floor(result.boxes[rows, :2]).astype(int).clip(0, np.subtract(size, 1))
         high = np.ceil(result.boxes[rows, 2:]).astype(int).clip(low + 1, size)
         views = (View(size, Region(*box), turns) for box in np.hstack([low, high]).tolist())
-        resize = self.classifier.preprocessing.resize
+        resize = self.model.preprocessing.resize
         return [place(resize, view, (geometry.width, geometry.height)) for view in views]
 
 
 class CpuCrops:
-    def __init__(self, classifier: Classifier, network: Network) -> None:
+    def __init__(self, classifier: ClassifierModel, network: Network) -> None:
         self._classifier, self._network = classifier, network
         self._input = np.zeros(classifier.input.shape, classifier.input.dtype)
 

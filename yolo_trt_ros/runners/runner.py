@@ -13,7 +13,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.views.framing import Framing
-from yolo_trt_ros.runners.classifier import Refiner
+from yolo_trt_ros.runners.classifier import Classifier
 
 Outcome = Union[Result, FrameError]
 
@@ -30,7 +30,7 @@ class Runner(Protocol):
     batch: int
     depth: int
     decodes_jpeg: bool  # whether a JpegFrame is better left undecoded
-    refiner: Refiner | None  # set it before the first frame; the runner closes it
+    classifier: Classifier | None  # set it before the first frame; the runner closes it
 
     def frame_memory(self, size: int) -> np.ndarray:
         """Bytes to receive a frame into, which `submit` may then use without copying them. Any

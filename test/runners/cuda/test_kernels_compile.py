@@ -63,10 +63,10 @@ def test_other_tasks(tmp_path, target, metadata):
 @pytest.mark.parametrize("target", [ORIN, THOR])
 def test_a_classifiers_crops(tmp_path, target):
     path = colour_classifier(tmp_path / "colours.onnx", like_ultralytics=False)
-    refiner = Detector(
+    classifier = Detector(
         SAMPLE_MODEL, "onnxruntime", classifier=path
-    )._loaded.scheduler.runner.refiner
-    assert b"letterbox" in compiled(crop_source(refiner.classifier), target)
+    )._loaded.scheduler.runner.classifier
+    assert b"letterbox" in compiled(crop_source(classifier.classifier), target)
 
 
 COMPILE_FOR_XAVIER = """

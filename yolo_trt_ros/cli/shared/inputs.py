@@ -53,7 +53,7 @@ def _files_read(given: Mapping[str, Any]) -> Iterator[Path]:
     for name in _READ:
         value = given.get(name) or []
         for text in value if isinstance(value, list) else [value]:
-            # What is wrong with an input is said where it is read.
+            # What is wrong with an input is reported where it is read.
             with suppress(InputError, OSError):
                 yield from with_companions(user_path(text))
 
@@ -69,7 +69,7 @@ def refuse_overwriting(arguments: argparse.Namespace, *outputs: Path | None) -> 
             raise InputError(f"{output} is an input of this command; write to another name")
 
 
-def warn_of_idle_topics(arguments: argparse.Namespace) -> None:
+def warn_of_unused_topics(arguments: argparse.Namespace) -> None:
     given = vars(arguments)
     if not given.get("topics") or "bag" in given:
         return

@@ -16,7 +16,7 @@ from pathlib import Path
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting, with_companions
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, InputError
-from yolo_trt_ros.detector.second_model import classifier_source
+from yolo_trt_ros.detector.classifier import classifier_source
 from yolo_trt_ros.engines.cache import calibration_fingerprint
 from yolo_trt_ros.io.bags.finding import bags_by_name
 from yolo_trt_ros.models.source import ModelSource
@@ -42,12 +42,12 @@ def _identity(source: ModelSource) -> object:
     """A server does not tell which weights it runs, so a served model is never the same."""
     if source.address:
         return uuid.uuid4().hex
-    said = source.description.said()
+    keys = source.description.as_dict()
     files = [
         source.path,
-        *filter(None, [said.pop("weights", ""), *said.pop("plugin_libraries", ())]),
+        *filter(None, [keys.pop("weights", ""), *keys.pop("plugin_libraries", ())]),
     ]
-    return [_content(Path(file)) for file in files], {**said, "model": None}
+    return [_content(Path(file)) for file in files], {**keys, "model": None}
 
 
 def _ready_for_workers(job: Job) -> Job:
@@ -59,7 +59,7 @@ def _ready_for_workers(job: Job) -> Job:
             values[name], counted[name] = str(path), None if path.is_dir() else _content(path)
     settings = settings_for(job.values)
     counted["model"] = _identity(settings.source(job.values["model"]))
-    counted["classifier"] = (second := classifier_source(settings)) and _identity(second)
+    counted["classifier"] = (source := classifier_source(settings)) and _identity(source)
     if calibration := settings.load_options().build.calibration_path:
         counted["calibration"] = calibration_fingerprint(calibration)
     values["cache_dir"] = str(settings.load_options().cache_dir.absolute()) * bool(

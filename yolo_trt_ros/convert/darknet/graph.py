@@ -43,9 +43,9 @@ class _Tensor:
 
 
 class DarknetGraph:
-    def __init__(self, sections: list[Section], said: Description) -> None:
+    def __init__(self, sections: list[Section], description: Description) -> None:
         self._net, *layers = sections
-        width, height = said.input_size or (
+        width, height = description.input_size or (
             self._net.integer(k, lowest=1) for k in ("width", "height")
         )
         self._input = _Tensor("000_net", self._net.integer("channels", 3, lowest=1), height, width)
@@ -81,7 +81,7 @@ class DarknetGraph:
                         f"`{option}` is not supported; use a cfg without it", option
                     )
             if index + 1 < len(layers) and layers[index + 1].kind in ("yolo", "region"):
-                activation = head_activation(section, layers[index + 1], said)
+                activation = head_activation(section, layers[index + 1], description)
                 section.options["activation"] = (activation, section.line)
             source = self._layers[-1] if self._layers else self._input
             output = builders[section.kind](section, f"{index + 1:03}_{section.kind}", source)
@@ -95,7 +95,7 @@ class DarknetGraph:
         self._heads.sort(key=lambda head: (-head[1].width, head[1].name))
         strides = [(width / tensor.width, height / tensor.height) for _, tensor in self._heads]
         heads = [head for head, _ in self._heads]
-        self._description = describe_heads(self._net, heads, strides, said)
+        self._description = describe_heads(self._net, heads, strides, description)
 
     def _add(self, operator: str, inputs: list[str], name: str, **attributes: Any) -> str:
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
@@ -289,6 +289,6 @@ class DarknetGraph:
         return model
 
 
-def darknet_to_onnx(cfg: Path, weights: Path, said: Description) -> ModelProto:
-    graph = DarknetGraph(parse_cfg(read_text(cfg), str(cfg)), said)
+def darknet_to_onnx(cfg: Path, weights: Path, description: Description) -> ModelProto:
+    graph = DarknetGraph(parse_cfg(read_text(cfg), str(cfg)), description)
     return graph.model(read_weights(weights, graph.convolutions))

@@ -6,21 +6,25 @@ from yolo_trt_ros.convert.darknet.cfg import Section
 from yolo_trt_ros.models.description import Description
 
 
-def _new_coords(head: Section, said: Description) -> bool:
-    return bool(head.integer("new_coords", 0)) if said.new_coords is None else said.new_coords
+def _new_coords(head: Section, description: Description) -> bool:
+    return (
+        bool(head.integer("new_coords", 0))
+        if description.new_coords is None
+        else description.new_coords
+    )
 
 
-def head_activation(last: Section, head: Section, said: Description) -> str:
+def head_activation(last: Section, head: Section, description: Description) -> str:
     """The last convolution's activation, such that the sigmoid is applied exactly once."""
     if last.kind not in ("convolutional", "conv"):
         raise head.error("must follow a [convolutional] layer")
-    needed = "logistic" if _new_coords(head, said) else "linear"
+    needed = "logistic" if _new_coords(head, description) else "linear"
     found = last.text("activation", "logistic")
-    if found != needed and (said.new_coords is None or found not in ("linear", "logistic")):
+    if found != needed and (description.new_coords is None or found not in ("linear", "logistic")):
         raise last.error(
             f"has activation={found} but the [yolo] after it has new_coords="
-            f"{int(_new_coords(head, said))}, which needs {needed}, so the sigmoid would not be "
-            "applied exactly once; set `new_coords: true` (as in yolov4-csp) or `new_coords: "
+            f"{int(_new_coords(head, description))}, which needs {needed}, so the sigmoid would "
+            "not be applied exactly once; set `new_coords: true` (as in yolov4-csp) or `new_coords: "
             "false` in a model description, as the weights were trained",
             "activation",
         )
@@ -45,20 +49,20 @@ def _describe_region(heads: list[Section], stride: tuple[float, float], usual: s
 
 
 def describe_heads(
-    net: Section, heads: list[Section], strides: list[tuple[float, float]], said: Description
+    net: Section, heads: list[Section], strides: list[tuple[float, float]], description: Description
 ) -> Description:
     """`heads` come finest grid first."""
     usual = "darknet_letterbox" if net.integer("letter_box", 0) else "darknet"
     if any(head.kind == "region" for head in heads):
         return _describe_region(heads, strides[0], usual)
     for head in heads:
-        if _new_coords(head, said) != _new_coords(heads[0], said):
+        if _new_coords(head, description) != _new_coords(heads[0], description):
             raise head.error(
                 "differs from another head in new_coords; make them agree", "new_coords"
             )
         if head.integer("classes", 20) != heads[0].integer("classes", 20):
             raise head.error("differs from another head in classes; make them agree", "classes")
-    new_coords = _new_coords(heads[0], said)
+    new_coords = _new_coords(heads[0], description)
     return Description(
         layout="darknet",
         preprocessing=usual,

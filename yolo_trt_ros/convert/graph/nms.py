@@ -90,15 +90,13 @@ def _scores_differ(
     """Whether the graph scores in a way of its own, as by a square root, before its NMS."""
     with suppress(InputError):
         network = OnnxRuntimeNetwork(body.SerializeToString(), input_size)
-        reading, scoring = probe_model(network, Description()), copied(model)
-        feed = {
-            reading.input.name: input_tensor(probe_frame(), reading.preprocessing, reading.input)
-        }
+        probed, scoring = probe_model(network, Description()), copied(model)
+        feed = {probed.input.name: input_tensor(probe_frame(), probed.preprocessing, probed.input)}
         keep_outputs(
             scoring.graph, [onnx.helper.make_empty_tensor_value_info(nms.input[_SCORES_INPUT])]
         )
         (theirs,) = open_session(scoring.SerializeToString()).run(None, feed)
-        ours = every_row(reading, network.run(feed)).scores.max()
+        ours = every_row(probed, network.run(feed)).scores.max()
         return bool(theirs.any() and not math.isclose(ours, theirs.max(), rel_tol=0.02))
     return False
 
@@ -113,7 +111,7 @@ def without_graph_nms(model: ModelProto, input_size: tuple[int, int] | None) -> 
     iou = (
         weights_of(model.graph).get(nms.input[_IOU_INPUT]) if len(nms.input) > _IOU_INPUT else None
     )
-    said = replace(
+    description = replace(
         described_by(metadata),
         layout=None,
         box_format="corners" if _has_corners(body, input_size) else None,
@@ -121,12 +119,12 @@ def without_graph_nms(model: ModelProto, input_size: tuple[int, int] | None) -> 
         class_agnostic=isinstance(arguments, dict) and bool(arguments.get("agnostic_nms")),
     )
     metadata.pop("args", None)
-    onnx.helper.set_model_props(body, {**metadata, **embed(said), OWN_NMS_KEY: "true"})
+    onnx.helper.set_model_props(body, {**metadata, **embed(description), OWN_NMS_KEY: "true"})
     if _scores_differ(model, body, nms, input_size):
         log.info("the graph keeps its own NMS, since it has its own way to score")
         note_likely_preprocessing(model, input_size)
         return model
-    log.info("our NMS stands in for the graph's own, at its IoU of %s", said.nms_iou)
+    log.info("our NMS stands in for the graph's own, at its IoU of %s", description.nms_iou)
     return body
 
 

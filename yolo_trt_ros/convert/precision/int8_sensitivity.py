@@ -92,17 +92,17 @@ def without_sensitive_tensors(
     groups = [group for group in tensors.groups if group[0] in scales]
     groups.sort(key=lambda group: not depthwise.isdisjoint(group))
     size = -(-len(groups) // MAX_TRIALS)
-    trials = [list(chain(*groups[start : start + size])) for start in range(0, len(groups), size)]
+    blocks = [list(chain(*groups[start : start + size])) for start in range(0, len(groups), size)]
     harm = []
-    for trial in trials:
-        others = set(tensors.between_layers) - set(trial)
+    for block in blocks:
+        others = set(tensors.between_layers) - set(block)
         # Errors add up in squares, and sparing a tensor slows each convolution that reads it.
-        readers = sum(node.input[0] in trial for node in tensors.convolutions)
+        readers = sum(node.input[0] in block for node in tensors.convolutions)
         harm.append(error(without(others), RANKING_PICTURES) ** 2 / readers)
-        progress.report("finding sensitive layers", len(harm) / len(trials))
+        progress.report("finding sensitive layers", len(harm) / len(blocks))
     # The heads come first: no later layer evens their errors out, so they cost the most mAP.
-    is_head = [not tensors.head_inputs.isdisjoint(trial) for trial in trials]
-    ranked = [trials[index] for index in np.lexsort((harm, is_head))[::-1]]
+    is_head = [not tensors.head_inputs.isdisjoint(block) for block in blocks]
+    ranked = [blocks[index] for index in np.lexsort((harm, is_head))[::-1]]
     spared, surely_enough = 1, len(ranked)
     while spared < surely_enough:
         middle = (spared + surely_enough) // 2

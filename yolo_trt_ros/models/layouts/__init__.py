@@ -1,4 +1,4 @@
-"""One module for each family of outputs. Each yields the readings that fit the tensors' shapes."""
+"""One module for each family of outputs. Each yields the guesses that fit the tensors' shapes."""
 
 from yolo_trt_ros.models.layouts import (
     boxes_and_scores,
@@ -18,18 +18,18 @@ from yolo_trt_ros.models.layouts import (
 )
 
 READERS = (
-    yolov5.readings,
-    yolov5_lite.readings,
-    yolov8.readings,
-    yolox.readings,
-    end_to_end.readings,
-    flat_rows.readings,
-    raw_heads.readings,
-    distance_bins.readings,
-    fastest.readings,
-    separate_lists.readings,
-    boxes_and_scores.readings,
-    detr.readings,
-    tensorrt_demos.readings,
-    tensorrtx.readings,
+    yolov5.guesses,
+    yolov5_lite.guesses,
+    yolov8.guesses,
+    yolox.guesses,
+    end_to_end.guesses,
+    flat_rows.guesses,
+    raw_heads.guesses,
+    distance_bins.guesses,
+    fastest.guesses,
+    separate_lists.guesses,
+    boxes_and_scores.guesses,
+    detr.guesses,
+    tensorrt_demos.guesses,
+    tensorrtx.guesses,
 )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
-from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import are_scores, box_format_of, had_softmax
 
 
@@ -31,21 +31,23 @@ def _without_background(scores: Table) -> Table:
     return scores
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
-    said = probed.description
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
+    description = probed.description
     for boxes, columns in pairs(probed):
         scores = _without_background(columns)
         shown = box_format_of(boxes.values)
         head = Head(
             scores.rows,
             box=boxes.first,
-            box_format=said.box_format or shown or "corners",
+            box_format=description.box_format or shown or "corners",
             box_scale=probed.box_scale(boxes.values),
             scores=scores.first,
             score_columns=scores.columns,
-            logits=bool(said.logits),
+            logits=bool(description.logits),
         )
-        objection = "" if said.logits or are_scores(scores.values) else "no scores are in 0..1"
+        objection = (
+            "" if description.logits or are_scores(scores.values) else "no scores are in 0..1"
+        )
         if shown not in ("", head.box_format):
             objection = f"its boxes have the format {shown}"
         evidence = f"{scores}, and '{boxes.first.tensor}' a box for each"
@@ -57,11 +59,13 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
             objection = (
                 "its first score looks like the background's logit; export it with its softmax"
             )
-        yield Reading(
+        yield Guess(
             Layout("boxes_and_scores", (head,), scores.columns, evidence, preprocessing=usual),
             usual_rows=scores.rows > MAX_CHOSEN_ROWS
             or probed.is_cell_count(scores.rows)
-            or bool(said.box_format),
+            or bool(description.box_format),
             objection=objection,
-            question="" if said.box_format or shown else "set `box_format: corners` or `centre`",
+            question=""
+            if description.box_format or shown
+            else "set `box_format: corners` or `centre`",
         )

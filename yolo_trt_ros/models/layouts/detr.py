@@ -9,16 +9,16 @@ import numpy as np
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
 from yolo_trt_ros.models.layouts.boxes_and_scores import pairs
-from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import are_scores, are_whole, box_format_of, had_softmax
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     tables = [table for table in probed.tables() if table.columns > 4]
     joined = [(table.between(0, 4), table.between(4)) for table in tables]
     for boxes, scores in joined if len(probed.outputs) == 1 else pairs(probed):
         if probed.description.layout == "detr" or _are_queries(probed, boxes, scores):
-            yield _reading(probed, boxes, scores)
+            yield _guess(probed, boxes, scores)
 
 
 def _are_queries(probed: ProbedOutputs, boxes: Table, scores: Table) -> bool:
@@ -27,7 +27,7 @@ def _are_queries(probed: ProbedOutputs, boxes: Table, scores: Table) -> bool:
     return boxes.rows <= MAX_CHOSEN_ROWS and are_centres and not is_dense
 
 
-def _reading(probed: ProbedOutputs, boxes: Table, scores: Table) -> Reading:
+def _guess(probed: ProbedOutputs, boxes: Table, scores: Table) -> Guess:
     values, is_apart = scores.values, boxes.first.tensor != scores.first.tensor
     head = Head(
         boxes.rows, boxes.first, scores.first, scores.columns,
@@ -64,4 +64,4 @@ def _reading(probed: ProbedOutputs, boxes: Table, scores: Table) -> Reading:
         objection = "its boxes are corners"
     evidence = f"'{boxes.first.tensor}' has the boxes of {boxes.rows} queries, with {how}"
     layout = Layout("detr", (head,), classes, evidence, preprocessing=usual, needs_nms=False)
-    return Reading(layout, objection=objection)
+    return Guess(layout, objection=objection)

@@ -15,7 +15,7 @@ import numpy as np
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout, Prototypes
 from yolo_trt_ros.models.layouts.shared.feature_maps import feature_maps
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores
 from yolo_trt_ros.models.tasks import choose_task
 
@@ -38,7 +38,7 @@ class _Parts:
     extras: Table | None = None
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     levels, prototypes = _levels(probed), None
     if len(levels) > 2 and len(levels[0].tables) == 1 < len(levels[1].tables):
         finest = levels.pop(0)
@@ -52,7 +52,7 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
     parts = [each for each in found if each]
     shapes = {(each.distances.columns, each.scores.columns) for each in parts}
     if len(parts) == len(levels) and len(shapes) == 1:
-        yield from _reading(probed, levels, parts, prototypes)
+        yield from _guess(probed, levels, parts, prototypes)
 
 
 def _levels(probed: ProbedOutputs) -> list[_Level]:
@@ -140,18 +140,22 @@ def _family(probed: ProbedOutputs, levels: list[_Level], first: _Parts) -> str:
     return "picodet" if is_paddle else "nanodet"
 
 
-def _reading(
+def _guess(
     probed: ProbedOutputs, levels: list[_Level], parts: list[_Parts], prototypes: Prototypes | None
-) -> Iterator[Reading]:
-    said, name, extras = probed.description, _family(probed, levels, parts[0]), parts[0].extras
-    if extras and not prototypes and not said.keypoints:
+) -> Iterator[Guess]:
+    description, name, extras = (
+        probed.description,
+        _family(probed, levels, parts[0]),
+        parts[0].extras,
+    )
+    if extras and not prototypes and not description.keypoints:
         if extras.columns % 3:
             return
-        said = replace(said, keypoints=(extras.columns // 3, 3))
-    task = choose_task(said if extras else replace(said, keypoints=None), prototypes)
+        description = replace(description, keypoints=(extras.columns // 3, 3))
+    task = choose_task(description if extras else replace(description, keypoints=None), prototypes)
     if task.is_oriented:
         return
-    logits = said.logits
+    logits = description.logits
     if logits is None:
         logits = not all(are_scores(each.scores.values) for each in parts)
     heads = []
@@ -185,6 +189,8 @@ def _reading(
         task,
         usual.get(name, "ultralytics"),
         prototypes=prototypes if task.has_masks else None,
-        keypoints=said.keypoints if said.keypoints and task.name == "pose" else (0, 0),
+        keypoints=description.keypoints
+        if description.keypoints and task.name == "pose"
+        else (0, 0),
     )
-    yield Reading(layout)
+    yield Guess(layout)

@@ -10,20 +10,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from yolo_trt_ros.models.layout import Head, Layout
-from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import are_scores, are_whole, box_format_of
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     for table in probed.tables():
         found = probed
         if table.columns > 6 and are_whole(table.values[:, 5]):
             found = probed.with_keypoints_of(table.values[:, :4], table.values[:, 6:])
         if table.columns == 6 + found.extras()[1]:
-            yield _reading(found, table)
+            yield _guess(found, table)
 
 
-def _reading(probed: ProbedOutputs, table: Table) -> Reading:
+def _guess(probed: ProbedOutputs, table: Table) -> Guess:
     (task, _, prototypes), values = probed.extras(), table.values
     head = Head(
         table.rows,
@@ -47,5 +47,5 @@ def _reading(probed: ProbedOutputs, table: Table) -> Reading:
     elif not task.is_oriented and box_format_of(values[:, :4]) == "centre":
         objection = "its boxes are no corners"
     layout = Layout(name, (head,), None, evidence, task, needs_nms=needs_nms, prototypes=prototypes)
-    reading = Reading(layout, needs_nms or table.rows <= MAX_CHOSEN_ROWS, objection)
-    return probed.with_keypoint_columns(reading, table)
+    guess = Guess(layout, needs_nms or table.rows <= MAX_CHOSEN_ROWS, objection)
+    return probed.with_keypoint_columns(guess, table)

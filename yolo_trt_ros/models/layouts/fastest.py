@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, fit, said_or_usual
+from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, fit, given_or_usual
 from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import are_scores, had_softmax
 
 V2_ANCHORS = 3
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     maps = feature_maps(probed)
     if len(maps) != len(probed.outputs) or len({m.channels for m in maps}) != 1:
         return
@@ -27,7 +27,7 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
         yield _fastest_v2(probed, maps)
 
 
-def _fastest_det(probed: ProbedOutputs, feature_map: FeatureMap) -> Reading:
+def _fastest_det(probed: ProbedOutputs, feature_map: FeatureMap) -> Guess:
     """A cell holds an objectness, a box and the classes."""
     table, whole = feature_map.table(), (probed.geometry.width, probed.geometry.height)
     head = Head(
@@ -40,14 +40,14 @@ def _fastest_det(probed: ProbedOutputs, feature_map: FeatureMap) -> Reading:
         grid=Grid(feature_map.width, feature_map.stride(probed), whole, coding="tanh"),
     )
     evidence = f"{table}, all but five after a softmax"
-    return Reading(
+    return Guess(
         Layout("fastest_det", (head,), head.score_columns, evidence, preprocessing="stretched_bgr")
     )
 
 
-def _fastest_v2(probed: ProbedOutputs, maps: list[FeatureMap]) -> Reading:
+def _fastest_v2(probed: ProbedOutputs, maps: list[FeatureMap]) -> Guess:
     """A cell holds its anchors' boxes, their objectness, and the classes that they share."""
-    anchors, notes = said_or_usual(probed.description, "Yolo-FastestV2")
+    anchors, notes = given_or_usual(probed.description, "Yolo-FastestV2")
     question = "" if fit(anchors, len(maps), V2_ANCHORS) else ask_for_anchors(len(maps))
     anchors = ((1.0, 1.0) * V2_ANCHORS,) * len(maps) if question else anchors
     heads, classes = [], maps[0].channels - 5 * V2_ANCHORS
@@ -72,4 +72,4 @@ def _fastest_v2(probed: ProbedOutputs, maps: list[FeatureMap]) -> Reading:
         preprocessing="stretched_bgr",
         assumptions=notes,
     )
-    return Reading(layout, question=question)
+    return Guess(layout, question=question)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import are_scores, are_whole
 
 _CORNERS = ("x1", "y1", "x2", "y2")
@@ -24,13 +24,13 @@ ORDERS = {
 _COLUMN = re.compile(r"batch|class|score|[xy][12]")
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     for name, values in probed.outputs.items():
         if values.ndim == 2 and values.shape[1] == 7:
-            yield from _readings(probed, name, values)
+            yield from _guesses(probed, name, values)
 
 
-def _readings(probed: ProbedOutputs, name: str, values: np.ndarray) -> Iterator[Reading]:
+def _guesses(probed: ProbedOutputs, name: str, values: np.ndarray) -> Iterator[Guess]:
     spelled, orders = tuple(_COLUMN.findall(name.lower())), ORDERS
     is_spelled = sorted(spelled) == sorted(ORDERS["flat_rows"]) and any(
         "".join(box) in "".join(spelled) for box in (_CORNERS, ("y1", "x1", "y2", "x2"))
@@ -65,7 +65,7 @@ def _readings(probed: ProbedOutputs, name: str, values: np.ndarray) -> Iterator[
             class_id=first.column(order.index("class")),
             scores=first.column(order.index("score")),
         )
-        yield Reading(
+        yield Guess(
             Layout(layout, (head,), None, evidence, needs_nms=False),
             objection="" if layout in fitting else objection,
             question=question,

@@ -12,9 +12,9 @@ import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, said_or_usual
+from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, given_or_usual
 from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores, had_softmax
 from yolo_trt_ros.models.tasks import DETECT
 
@@ -26,23 +26,27 @@ _WHICH_KEYPOINTS = (
 )
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
-    maps, said = feature_maps(probed), probed.description
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
+    maps, description = feature_maps(probed), probed.description
     # Beside a decoded output, feature maps are prototypes or an exporter's leftovers.
-    if not maps or (probed.per_image(3) and said.layout is None):
+    if not maps or (probed.per_image(3) and description.layout is None):
         return
-    if maps[0].order != "anc" and not said.layout and had_softmax(maps[0].table().values[:, 15:]):
+    if (
+        maps[0].order != "anc"
+        and not description.layout
+        and had_softmax(maps[0].table().values[:, 15:])
+    ):
         return  # Yolo-FastestV2's
-    keypoints = said.keypoints or _keypoints_shown(probed, maps)
+    keypoints = description.keypoints or _keypoints_shown(probed, maps)
     if family := FACE_FAMILIES.get(keypoints):
-        anchors, notes = said_or_usual(said, family)
-        faces = replace(said, anchors=anchors, keypoints=keypoints)
-        for reading in _reading(replace(probed, description=faces), maps, "yolov5_raw"):
-            yield replace(reading, layout=replace(reading.layout, assumptions=notes))
+        anchors, notes = given_or_usual(description, family)
+        faces = replace(description, anchors=anchors, keypoints=keypoints)
+        for guess in _guess(replace(probed, description=faces), maps, "yolov5_raw"):
+            yield replace(guess, layout=replace(guess.layout, assumptions=notes))
         return
-    yield from _reading(probed, maps, "yolov5_raw")
+    yield from _guess(probed, maps, "yolov5_raw")
     if maps[0].order != "anc":
-        yield from _reading(probed, maps, "yolov2" if said.layout == "yolov2" else "darknet")
+        yield from _guess(probed, maps, "yolov2" if description.layout == "yolov2" else "darknet")
 
 
 def _typical_row(maps: list[FeatureMap], columns: int) -> np.ndarray:
@@ -51,8 +55,8 @@ def _typical_row(maps: list[FeatureMap], columns: int) -> np.ndarray:
 
 def _keypoints_shown(probed: ProbedOutputs, maps: list[FeatureMap]) -> tuple[int, int] | None:
     """Sixteen or eleven classes have the faces' shapes too, but most of their logits are low."""
-    said = probed.description
-    is_open = said.task in (None, "pose") and said.layout in (None, "yolov5_raw")
+    description = probed.description
+    is_open = description.task in (None, "pose") and description.layout in (None, "yolov5_raw")
     if not is_open or probed.class_count not in (None, 1) or are_scores(maps[0].values):
         return None
     columns = {m.channels / ANCHORS_PER_CELL for m in maps}
@@ -64,10 +68,10 @@ def _keypoints_shown(probed: ProbedOutputs, maps: list[FeatureMap]) -> tuple[int
     return None
 
 
-def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterator[Reading]:
-    said, is_darknet = probed.description, name != "yolov5_raw"
+def _guess(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterator[Guess]:
+    description, is_darknet = probed.description, name != "yolov5_raw"
     question = ""
-    anchors = said.anchors or ()
+    anchors = description.anchors or ()
     if len(anchors) != len(maps):
         question = ask_for_anchors(len(maps))
         counts = [len(m.values) if m.order == "anc" else ANCHORS_PER_CELL for m in maps]
@@ -76,16 +80,16 @@ def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterat
     columns = widths.pop()
     if widths or columns % 1 or columns < 6:
         return
-    xy_scales = said.scale_x_y or ((1.0,) if is_darknet else (2.0,))
+    xy_scales = description.scale_x_y or ((1.0,) if is_darknet else (2.0,))
     if len(xy_scales) not in (1, len(maps)):
         question = f"give `scale_x_y` one value, or one for each of the {len(maps)} heads"
-    coding = "squared" if said.new_coords or not is_darknet else "exp"
-    logits = said.logits
+    coding = "squared" if description.new_coords or not is_darknet else "exp"
+    logits = description.logits
     if logits is None:
         logits = not all(are_scores(m.values) and m.values.any() for m in maps)
     if not logits and coding == "exp":
         question = "the heads have had their sigmoid, as with new_coords; set `new_coords: true`"
-    has_extras = maps[0].order == "anc" or (said.keypoints and not is_darknet)
+    has_extras = maps[0].order == "anc" or (description.keypoints and not is_darknet)
     task, extras, prototypes = probed.extras() if has_extras else (DETECT, 0, None)
     classes = int(columns) - 5 - extras
     if classes < 1 or task.is_oriented:
@@ -93,9 +97,13 @@ def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterat
     typical = _typical_row(maps, int(columns))
     # Several classes of a trained model are never all likely, in cells that hold nothing.
     are_all_likely = typical[4] < FAINT_LOGIT and classes > 4 and typical[5:9].min() > -0.7
-    if are_all_likely and not (is_darknet or extras or said.task or probed.class_count == classes):
+    if are_all_likely and not (
+        is_darknet or extras or description.task or probed.class_count == classes
+    ):
         question = _WHICH_KEYPOINTS
-    keypoints_first = task.name == "pose" and bool(said.keypoints and said.keypoints[1] == 2)
+    keypoints_first = task.name == "pose" and bool(
+        description.keypoints and description.keypoints[1] == 2
+    )
     heads = []
     for index, (feature_map, sizes) in enumerate(zip_equal(maps, anchors)):
         stride, xy_scale = feature_map.stride(probed), xy_scales[index % len(xy_scales)]
@@ -119,7 +127,7 @@ def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterat
                     keypoints_by_anchor=keypoints_first,
                 ),
             )
-            if said.objectness_only and classes == 1:
+            if description.objectness_only and classes == 1:
                 head = replace(
                     head, objectness=None, scores=table.first.column(4), softmax_columns=0
                 )
@@ -128,6 +136,6 @@ def _reading(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterat
     evidence = f"raw heads of {grids} cells, {'before' if logits else 'after'} their sigmoid"
     usual = "darknet" if is_darknet else "ultralytics"
     layout = Layout(name, tuple(heads), classes, evidence, task, usual, True, prototypes)
-    if task.name == "pose" and said.keypoints:
-        layout = replace(layout, keypoints=said.keypoints)
-    yield Reading(layout, question=question)
+    if task.name == "pose" and description.keypoints:
+        layout = replace(layout, keypoints=description.keypoints)
+    yield Guess(layout, question=question)

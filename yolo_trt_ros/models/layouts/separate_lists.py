@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
-from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, ProbedOutputs, Reading
+from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import (
     are_scores,
     are_whole,
@@ -35,7 +35,7 @@ def _score_likeness(name: str, values: np.ndarray, is_integer: bool) -> tuple[in
     return (not is_integer, by_name, not are_whole(values), are_scores(values))
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     batch = probed.geometry.batch
     boxes = [name for name, values in probed.per_image(3).items() if values.shape[1] == 4]
     if len(probed.outputs) not in (3, 4) or len(boxes) != 1:
@@ -62,31 +62,31 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
     evidence = f"boxes '{boxes[0]}', scores '{scores}', classes '{classes}'"
     if counts:
         head = replace(head, valid_rows=Field(counts[0], 0, 0))
-        reading = _of_a_plugin(probed, head, corners, f"count '{counts[0]}', {evidence}")
+        guess = _of_a_plugin(probed, head, corners, f"count '{counts[0]}', {evidence}")
     else:
-        reading = _without_count(probed, head, corners, evidence)
+        guess = _without_count(probed, head, corners, evidence)
         if not (are_scores(others[scores]) and are_whole(others[classes])):
-            reading = replace(reading, objection="its lists are no scores and class indices")
+            guess = replace(guess, objection="its lists are no scores and class indices")
     is_open = likeness[classes] == likeness[scores]
-    yield replace(reading, question=_WHICH_IS_WHICH) if is_open else reading
+    yield replace(guess, question=_WHICH_IS_WHICH) if is_open else guess
 
 
-def _of_a_plugin(probed: ProbedOutputs, head: Head, corners: np.ndarray, evidence: str) -> Reading:
-    said, question = probed.description, ""
+def _of_a_plugin(probed: ProbedOutputs, head: Head, corners: np.ndarray, evidence: str) -> Guess:
+    description, question = probed.description, ""
     has_whole_classes = head.class_id and head.class_id.tensor in probed.integers
     name = "efficient_nms" if has_whole_classes else "batched_nms"
-    if said.layout in ("efficient_nms", "batched_nms"):
-        name = said.layout
+    if description.layout in ("efficient_nms", "batched_nms"):
+        name = description.layout
     is_tao = head.box.tensor.startswith("BatchedNMS")
-    units_are_open = said.normalized is None and probed.box_units(corners) == "blank"
+    units_are_open = description.normalized is None and probed.box_units(corners) == "blank"
     if name == "batched_nms" and not is_tao and units_are_open:
         question = "BatchedNMS gives boxes in pixels or in 0..1; set `normalized: true` or `false`"
     usual = "tao" if is_tao else "ultralytics"
-    return Reading(Layout(name, (head,), None, evidence, DETECT, usual, False), question=question)
+    return Guess(Layout(name, (head,), None, evidence, DETECT, usual, False), question=question)
 
 
-def _without_count(probed: ProbedOutputs, head: Head, boxes: np.ndarray, evidence: str) -> Reading:
+def _without_count(probed: ProbedOutputs, head: Head, boxes: np.ndarray, evidence: str) -> Guess:
     head = replace(head, box_format=box_format_of(boxes) or "corners")
     if head.rows > MAX_CHOSEN_ROWS or probed.is_cell_count(head.rows):
-        return Reading(Layout("deepstream", (head,), None, f"{evidence}, for every cell"))
-    return Reading(Layout("detr", (head,), None, evidence, DETECT, "stretched", needs_nms=False))
+        return Guess(Layout("deepstream", (head,), None, f"{evidence}, for every cell"))
+    return Guess(Layout("detr", (head,), None, evidence, DETECT, "stretched", needs_nms=False))

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import (
     are_scores,
     are_whole,
 )
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     if len(probed.outputs) != 1:
         return
     for name, values in probed.per_image(4).items():
@@ -30,7 +30,7 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
         )
         evidence = f"'{name}' is a flat list of {len(rows)} times 7 values"
         plausible = are_whole(rows[:, 5]) and are_scores(rows[:, [4, 6]])
-        yield Reading(
+        yield Guess(
             Layout("tensorrt_demos", (head,), None, evidence, preprocessing="darknet"),
             objection="" if plausible else "its values are not box, objectness, class and score",
         )

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import are_scores, are_whole, box_format_of
 
 RECORDS = 1000
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     for name, values in probed.outputs.items() if len(probed.outputs) == 1 else ():
         if values.ndim < 2 or len(values) != probed.geometry.batch:
             continue
@@ -44,4 +44,4 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
             assumptions=() if known else notes,
         )
         is_plausible = are_whole(flat[:1]) and are_scores(rows[:, 4]) and are_whole(rows[:, 5])
-        yield Reading(layout, objection="" if is_plausible else "its values are no such records")
+        yield Guess(layout, objection="" if is_plausible else "its values are no such records")

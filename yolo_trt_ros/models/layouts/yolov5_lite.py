@@ -6,25 +6,29 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, fit, said_or_usual
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading
+from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, fit, given_or_usual
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import are_scores, stay_within_their_cells
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
-    said = probed.description
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
+    description = probed.description
     for table in probed.tables():
         strides, boxes = probed.strides_for(table.rows / 3), table.values[:, :4]
         if strides is None or table.columns < 6 or probed.extras()[1]:
             continue
-        logits = not are_scores(table.values[:, 4:]) if said.logits is None else said.logits
+        logits = (
+            not are_scores(table.values[:, 4:])
+            if description.logits is None
+            else description.logits
+        )
         if logits:
             is_relative = probed.box_units(boxes) == "offsets"
         else:
             is_relative = are_scores(boxes) and stay_within_their_cells(boxes)
-        if not (is_relative or said.layout):
+        if not (is_relative or description.layout):
             continue
-        anchors, notes = said_or_usual(said, "YOLOv5")
+        anchors, notes = given_or_usual(description, "YOLOv5")
         question = "" if fit(anchors, len(strides), 3) else ask_for_anchors(len(strides))
         anchors = ((1.0,) * 6,) * len(strides) if question else anchors
         heads, first = [], table.first
@@ -53,4 +57,4 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
             assumptions=notes,
         )
         objection = "" if is_relative else "its boxes are decoded already"
-        yield Reading(layout, objection=objection, question=question)
+        yield Guess(layout, objection=objection, question=question)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from yolo_trt_ros.models.layout import Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import (
     are_scores,
     are_whole,
@@ -22,7 +22,7 @@ _WHICH_TASK = (
 )
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     tables, notes = list(probed.tables()), []
     if len(tables) == 2 and tables[0].values.shape == tables[1].values.shape:
         # An engine may list its outputs in another order than its graph did.
@@ -34,9 +34,9 @@ def readings(probed: ProbedOutputs) -> Iterator[Reading]:
     for table in (*(each.transposed() for each in tables), *tables):
         if probed.strides_for(table.rows):
             found = probed.with_keypoints_of(table.values[:, :4], table.values[:, 5:])
-            yield from _reading(found, table, tuple(notes))
+            yield from _guess(found, table, tuple(notes))
         else:
-            yield from _reading(probed, table, tuple(notes))
+            yield from _guess(probed, table, tuple(notes))
 
 
 def _ends_in_angle(scores: np.ndarray) -> bool:
@@ -47,7 +47,7 @@ def _ends_in_angle(scores: np.ndarray) -> bool:
     return bool(typical[-1] > 0.05 > 10 * typical[:-1].max())
 
 
-def _reading(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Iterator[Reading]:
+def _guess(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Iterator[Guess]:
     task, extras, prototypes = probed.extras()
     classes = table.columns - 4 - extras
     if classes < 1:
@@ -72,7 +72,7 @@ def _reading(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Ite
     task_is_open = task is DETECT and probed.description.task is None and strides is not None
     has_more = not are_scores(scores) or (probed.class_count != classes and _ends_in_angle(scores))
     if task_is_open and table.first.row_step == 1 and has_more:
-        yield Reading(layout, question=_WHICH_TASK)
+        yield Guess(layout, question=_WHICH_TASK)
         return
     objection = probed.objection_to_decoded(boxes, scores, None if task.is_oriented else box_format)
     if not objection and table.first.row_step > 1 and classes > 1:
@@ -81,4 +81,4 @@ def _reading(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Ite
             objection = "its first class behaves as an objectness"
         elif box_format == "corners" and classes == 2 and are_whole(scores[:, 1]):
             objection = "its second class behaves as a class index"
-    yield probed.with_keypoint_columns(Reading(layout, strides is not None, objection), table)
+    yield probed.with_keypoint_columns(Guess(layout, strides is not None, objection), table)

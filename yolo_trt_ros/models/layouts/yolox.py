@@ -6,26 +6,26 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Field, Grid, Head, Layout
-from yolo_trt_ros.models.probed_outputs import ProbedOutputs, Reading, Table
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import (
     are_scores,
 )
 
 
-def readings(probed: ProbedOutputs) -> Iterator[Reading]:
+def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
     if probed.extras()[1]:
         return
     for table in probed.tables():
         if table.columns > 5:
-            yield from _readings(probed, table)
+            yield from _guesses(probed, table)
         # So it lies in the graph, where its own NMS is cut off.
         turned = table.transposed()
         if probed.strides_for(turned.rows) and turned.columns > 5:
             is_relative = probed.box_units(turned.values[:, :4]) == "offsets"
-            yield from _readings(probed, turned) if is_relative else ()
+            yield from _guesses(probed, turned) if is_relative else ()
 
 
-def _readings(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
+def _guesses(probed: ProbedOutputs, table: Table) -> Iterator[Guess]:
     classes = table.columns - 5
     boxes, scores = table.values[:, :4], table.values[:, 4:]
     strides = probed.strides_for(table.rows)
@@ -44,7 +44,7 @@ def _readings(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
         name = probed.description.layout
     elif (scores[:, 0] == 1).all():
         name, how = "yolov6", f"{how} and an objectness of exactly 1"
-    yield Reading(
+    yield Guess(
         layout(name, [head(table.rows, table.first, None)], how),
         usual_rows=strides is not None,
         objection=probed.objection_to_decoded(boxes, scores),
@@ -57,7 +57,7 @@ def _readings(probed: ProbedOutputs, table: Table) -> Iterator[Reading]:
         heads.append(head(width * height, table.first.from_row(start), grid))
         start += width * height
     objection = "its boxes span the input already" if probed.box_units(boxes) == "pixels" else ""
-    yield Reading(
+    yield Guess(
         layout("yolox", heads, f"1 for each cell of strides {strides}, with boxes near 0"),
         objection=objection if are_scores(scores) else "its scores would lie outside 0..1",
     )

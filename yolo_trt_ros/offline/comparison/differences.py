@@ -153,8 +153,8 @@ def in_detections(
         yield from in_fields(ours, theirs, ("bbox", "score", "id"))
         if matched:
             yield from in_scores(ours, theirs, limits)
-            turn = distance(ours.bbox.center.theta, theirs.bbox.center.theta)
-            if turn > 1e9 or abs(math.remainder(turn, math.pi)) > MAX_ANGLE_ERROR:
+            rotation = distance(ours.bbox.center.theta, theirs.bbox.center.theta)
+            if rotation > 1e9 or abs(math.remainder(rotation, math.pi)) > MAX_ANGLE_ERROR:
                 yield f"turned {sides[0].described(row)}"
 
 

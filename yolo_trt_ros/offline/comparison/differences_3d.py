@@ -109,9 +109,9 @@ def in_clouds(
 
 def _rotation(pose: Any) -> np.ndarray:
     """Scaled where the quaternion's length is not 1, so that this shows."""
-    turn = np.array([*_xyz(pose.orientation), pose.orientation.w])
+    rotation = np.array([*_xyz(pose.orientation), pose.orientation.w])
     with np.errstate(all="ignore"):
-        return np.asarray(matrix_of([0, 0, 0, *turn])[:3, :3] * (turn @ turn))
+        return np.asarray(matrix_of([0, 0, 0, *rotation])[:3, :3] * (rotation @ rotation))
 
 
 def _is_same_box(poses: Sequence[Any], sizes: Sequence[Any], metres: float) -> bool:
@@ -121,12 +121,14 @@ def _is_same_box(poses: Sequence[Any], sizes: Sequence[Any], metres: float) -> b
     ours, theirs = (_xyz(size)[:, None] for size in sizes)
     if not any(in_fields(poses[0].orientation, poses[1].orientation)):
         return distance(ours, theirs) <= metres
-    turn = abs(_rotation(poses[0]).T @ _rotation(poses[1]))
-    axes = turn.argmax(1)
+    rotation = abs(_rotation(poses[0]).T @ _rotation(poses[1]))
+    axes = rotation.argmax(1)
     error = distance(ours, theirs[axes])
     is_explained = axes.tolist() == [0, 1, 2] or error < distance(ours, theirs)
     return bool(
-        is_explained and error <= metres and abs(turn - np.eye(3)[axes]).max() <= MAX_ANGLE_ERROR
+        is_explained
+        and error <= metres
+        and abs(rotation - np.eye(3)[axes]).max() <= MAX_ANGLE_ERROR
     )
 
 

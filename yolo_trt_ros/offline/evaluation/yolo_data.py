@@ -42,7 +42,7 @@ def label_file(picture: Path) -> Path:
 class YoloData:
     def __init__(self, path: Path, split: str | None, folder: Path | None = None) -> None:
         """`folder` has the pictures, in place of the split's."""
-        self.path, self._said = path, read_yaml(path)
+        self.path, self._yaml = path, read_yaml(path)
         self.categories, self._keypoints = self._names(), self._keypoint_shape()
         self._ids = count(1)
         self.notes: list[str] = []
@@ -74,7 +74,7 @@ class YoloData:
         return each
 
     def _names(self) -> list[str]:
-        names, number = self._said.get("names"), str(self._said.get("nc") or "")
+        names, number = self._yaml.get("names"), str(self._yaml.get("nc") or "")
         if not names and number.isdecimal() and int(number) <= MAX_CLASSES:
             names = list(range(int(number)))
         if not isinstance(names, (list, dict)):
@@ -84,21 +84,21 @@ class YoloData:
         return list(class_names(names, self.path.parent))
 
     def _keypoint_shape(self) -> tuple[int, int]:
-        shape = self._said.get("kpt_shape") or ("0", "3")
+        shape = self._yaml.get("kpt_shape") or ("0", "3")
         if len(shape) != 2 or not str(shape[0]).isdecimal() or shape[1] not in ("2", "3"):
             raise InputError(f"{self.path}: kpt_shape is {shape}; use [count, 2] or [count, 3]")
         return int(shape[0]), int(shape[1])
 
     def _found(self, text: str) -> Path:
         """A data set that was moved keeps its old paths, and Roboflow writes ../valid/images."""
-        here, said_root = self.path.parent, str(self._said.get("path") or ".").replace("\\", "/")
-        given, root = user_path(text.replace("\\", "/")), user_path(said_root)
+        here, root_text = self.path.parent, str(self._yaml.get("path") or ".").replace("\\", "/")
+        given, root = user_path(text.replace("\\", "/")), user_path(root_text)
         roots = (here / root, root, here / root.name, here / "datasets" / root.name, here)
         parts = [part for part in PureWindowsPath(text).parts if part != ".."]
         endings = [here.joinpath(*parts[k:]) for k in range(len(parts) - 1) if parts[k][-1] != "\\"]
         for place in (*(each / given for each in roots), *endings):
             if place.exists():
-                note = f"its `path` {said_root} does not exist; {here.absolute()} is used"
+                note = f"its `path` {root_text} does not exist; {here.absolute()} is used"
                 if not any(each.is_dir() for each in roots[:2]) and note not in self.notes:
                     self.notes.append(note)
                 return place.absolute()
@@ -107,7 +107,7 @@ class YoloData:
     def _split(self, asked: str | None) -> str | list[str]:
         splits = {
             key: value
-            for key, value in self._said.items()
+            for key, value in self._yaml.items()
             if key not in _NO_SPLITS
             and not isinstance(value, dict)
             and value not in ("", "null", "~", [])
@@ -124,9 +124,9 @@ class YoloData:
         return splits[keys[0]]
 
     def _files_of(self, split: str | None) -> Iterator[Path]:
-        said = self._split(split)
+        entry = self._split(split)
         for place in (
-            self._found(str(each)) for each in (said if isinstance(said, list) else [said])
+            self._found(str(each)) for each in (entry if isinstance(entry, list) else [entry])
         ):
             if place.suffix != ".txt":
                 yield from picture_files(place)

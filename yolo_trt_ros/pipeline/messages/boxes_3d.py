@@ -51,9 +51,9 @@ def detection_array_3d(located: Located) -> bytes:
 def _pointing_along(velocity: Sequence[float]) -> tuple[float, ...]:
     """The quaternion that turns x that way."""
     x, y, z = velocity
-    turn = (0.0, -z, y, x + math.hypot(x, y, z))
-    length = math.hypot(*turn)
-    return tuple(part / length for part in turn) if length > 1e-9 else (0.0, 0.0, 1.0, 0.0)
+    rotation = (0.0, -z, y, x + math.hypot(x, y, z))
+    length = math.hypot(*rotation)
+    return tuple(part / length for part in rotation) if length > 1e-9 else (0.0, 0.0, 1.0, 0.0)
 
 
 def marker_array(located: Located) -> bytes:

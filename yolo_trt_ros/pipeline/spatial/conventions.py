@@ -53,8 +53,8 @@ def looks_like_a_body(frame: str, transforms: TransformBuffer, target: str, turn
     if "optical" in frame.lower():
         return False
     if any(
-        abs(turn - OPTICAL_IN_BODY[:3, :3]).max() < 0.05
-        for turn in transforms.rotations_of_children(frame)
+        abs(rotation - OPTICAL_IN_BODY[:3, :3]).max() < 0.05
+        for rotation in transforms.rotations_of_children(frame)
     ):
         return True
     above = transforms.ancestors(frame)

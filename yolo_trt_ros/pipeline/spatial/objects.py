@@ -25,7 +25,7 @@ def upright_in_optical(turns: int) -> np.ndarray:
     return np.array([(0, 0, 1), (*left, 0), (*up, 0)])
 
 
-class View(NamedTuple):
+class Viewpoint(NamedTuple):
     """The camera, and where it stands in the output frame."""
 
     camera: CameraModel
@@ -59,7 +59,7 @@ class Objects:
     """The detections that have a place, each a row."""
 
     result: Result
-    view: View
+    viewpoint: Viewpoint
     detections: np.ndarray  # their indices in the result
     boxes: Boxes
     samples: Samples  # all that lie under them
@@ -71,18 +71,18 @@ class Objects:
         return len(self.detections)
 
     def centres(self) -> np.ndarray:
-        return self.view.in_output(self.boxes.centres)
+        return self.viewpoint.in_output(self.boxes.centres)
 
     def sizes(self) -> np.ndarray:
-        return np.asarray(self.boxes.sizes @ abs(self.view.upright))
+        return np.asarray(self.boxes.sizes @ abs(self.viewpoint.upright))
 
     def orientations(self) -> np.ndarray:
         halves = self.boxes.yaws[:, None] / 2
-        return np.hstack([np.sin(halves) * self.view.upright[2] + 0.0, np.cos(halves)])
+        return np.hstack([np.sin(halves) * self.viewpoint.upright[2] + 0.0, np.cos(halves)])
 
     def covariances(self) -> np.ndarray:
         """6x6 each. A rule of thumb: least sure along the line of sight."""
-        boxes, upright = self.boxes, self.view.upright
+        boxes, upright = self.boxes, self.viewpoint.upright
         distances = np.hypot.reduce(boxes.centres, 1)
         sights = boxes.centres @ upright / np.maximum(distances, 1e-6)[:, None]
         everywhere = NOISE**2 + (NOISE_OF_SIZE * boxes.sizes.max(1)) ** 2
@@ -100,7 +100,7 @@ class Objects:
         """Nx3, and each one's row."""
         real = np.flatnonzero(np.arange(self.surface.shape[2]) < self.counts[:, None])
         points = self.surface.reshape(3, -1).take(real, 1).T
-        return self.view.in_output(points), np.arange(len(self)).repeat(self.counts)
+        return self.viewpoint.in_output(points), np.arange(len(self)).repeat(self.counts)
 
     def keypoints(self) -> np.ndarray:
         """Objects x keypoints x 3. Each has the depth of the nearest sample on the object, or just
@@ -113,35 +113,37 @@ class Objects:
         squares = (u[..., None] - usable_u[:, None]) ** 2 + (
             v[..., None] - self.samples.v[:, None]
         ) ** 2
-        points = self.view.upright_points(
+        points = self.viewpoint.upright_points(
             Samples(u, v, np.take_along_axis(z, squares.argmin(2), 1))
         )
-        return self.view.in_output(points.reshape(3, -1).T).reshape(*u.shape, 3)
+        return self.viewpoint.in_output(points.reshape(3, -1).T).reshape(*u.shape, 3)
 
     def cut_directions(self) -> np.ndarray:
         """Objects x 2 x 3: sideways and up, each zero unless the picture's edge cuts the object
         off that way. Its centre then moves with the camera."""
         is_cut = np.logical_or(
-            *edges_reached(self.result.boxes[self.detections], self.view.camera.size)
+            *edges_reached(self.result.boxes[self.detections], self.viewpoint.camera.size)
         )
         x, y = self.boxes.centres.T[:2] / np.maximum(np.hypot(*self.boxes.centres.T[:2]), 1e-6)
         directions = np.zeros((len(self), 2, 3))
         directions[:, 0, 0], directions[:, 0, 1], directions[:, 1, 2] = -y, x, 1
         return np.asarray(
-            directions @ self.view.upright * is_cut[:, :: (-1) ** self.view.turns, None]
+            directions @ self.viewpoint.upright * is_cut[:, :: (-1) ** self.viewpoint.turns, None]
         )
 
 
 def locate(
-    result: Result, samples: Samples, view: View, class_sizes: np.ndarray, may_turn: bool
+    result: Result, samples: Samples, viewpoint: Viewpoint, class_sizes: np.ndarray, may_turn: bool
 ) -> Objects:
-    points = view.upright_points(samples)
+    points = viewpoint.upright_points(samples)
     # A pixel for which the lens model has no ray counts as a hole.
     z = np.where(np.isfinite(points[0]), samples.z, np.float32(np.nan))
     placed = np.flatnonzero((z > 0).any(1))
     samples, points = Samples(samples.u[placed], samples.v[placed], z[placed]), points[:, placed]
     has_masks = result.instance_mask is not None
-    near, far = depth_ranges(samples, result.boxes[placed], view.camera.focal_length, has_masks)
+    near, far = depth_ranges(
+        samples, result.boxes[placed], viewpoint.camera.focal_length, has_masks
+    )
     is_object = (samples.z >= near) & (samples.z <= far)
     counts = is_object.sum(1)
     starts = (counts.cumsum() - counts)[:, None]
@@ -150,5 +152,5 @@ def locate(
     ]
     surface = points.reshape(3, -1).take(members, 1)
     usual = class_sizes[result.class_ids[placed]]
-    boxes = fit_boxes(surface, counts, usual, view.outward(result.boxes[placed]), may_turn)
-    return Objects(result, view, placed, boxes, samples, (near, far), surface, counts)
+    boxes = fit_boxes(surface, counts, usual, viewpoint.outward(result.boxes[placed]), may_turn)
+    return Objects(result, viewpoint, placed, boxes, samples, (near, far), surface, counts)

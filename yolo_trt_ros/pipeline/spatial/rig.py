@@ -25,7 +25,7 @@ from yolo_trt_ros.pipeline.spatial.conventions import (
     named_rectified,
     rectifying_matters,
 )
-from yolo_trt_ros.pipeline.spatial.objects import Objects, View, locate, upright_in_optical
+from yolo_trt_ros.pipeline.spatial.objects import Objects, Viewpoint, locate, upright_in_optical
 from yolo_trt_ros.pipeline.spatial.pairing import Measurement
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer, TransformError, inverted
 
@@ -142,8 +142,8 @@ class Rig:
             upright = upright_in_optical(0) if "optical" in self._target else _SAME[:3, :3]
         sizes = self._sizes.table(processed.names)
         may_turn = bool(self._target or self._values["cloud_topic"] or sizes.any())
-        view = View(camera, to_output @ optical, upright, self._turns)
-        return locate(result, found, view, sizes, may_turn)
+        viewpoint = Viewpoint(camera, to_output @ optical, upright, self._turns)
+        return locate(result, found, viewpoint, sizes, may_turn)
 
     def _lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
         if target == source:

@@ -96,13 +96,16 @@ def points_of(depth: DepthImage, camera: CameraModel, result: Result) -> np.ndar
 
 def _in_view(points: np.ndarray, to_camera: np.ndarray, camera: CameraModel) -> Samples:
     # Not a matrix product, for which BLAS would wake a thread on every core.
-    turn, shift = to_camera[:3, :3].astype(np.float32), (to_camera[:3, 3] - camera.origin).tolist()
+    rotation, shift = (
+        to_camera[:3, :3].astype(np.float32),
+        (to_camera[:3, 3] - camera.origin).tolist(),
+    )
     if points.shape[1] > 2 * REGISTERED_POINTS:
         # Most of a sweep lies beside or behind the camera, and need not be projected.
-        x, z = np.einsum("ij,jn->in", turn[::2], points)
+        x, z = np.einsum("ij,jn->in", rotation[::2], points)
         is_ahead = abs(x) <= camera.widest * z + (camera.widest * shift[2] + abs(shift[0]))
         points = points.take(np.flatnonzero(is_ahead), 1)
-    x, y, z = np.einsum("ij,jn->in", turn, points)
+    x, y, z = np.einsum("ij,jn->in", rotation, points)
     z += shift[2]
     with np.errstate(all="ignore"):
         u, v = camera.pixels((x + shift[0]) / z, (y + shift[1]) / z)

@@ -49,8 +49,8 @@ def matrix_of(pose: Sequence[float]) -> np.ndarray:
 
 def inverted(transform: np.ndarray) -> np.ndarray:
     inverse = transform.copy()
-    inverse[:3, :3] = turn = transform[:3, :3].T
-    inverse[:3, 3] = -turn.dot(transform[:3, 3])
+    inverse[:3, :3] = rotation = transform[:3, :3].T
+    inverse[:3, 3] = -rotation.dot(transform[:3, 3])
     return inverse
 
 

@@ -19,7 +19,7 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.tensors import size_inputs
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
-from yolo_trt_ros.runners.classifier import Refiner
+from yolo_trt_ros.runners.classifier import Classifier
 from yolo_trt_ros.runners.cpu.decode import ImageOutputs
 from yolo_trt_ros.runners.cpu.letterbox import letterbox
 from yolo_trt_ros.runners.cpu.masks import PatchMasks, with_owners
@@ -58,7 +58,7 @@ class CpuRunner:
         self._feed = {**size_inputs(network.inputs), model.input.name: self._input}
         self._seconds: dict[str, float] = {}
         self.batch = model.geometry.batch
-        self.refiner: Refiner | None = None
+        self.classifier: Classifier | None = None
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
@@ -110,11 +110,11 @@ class CpuRunner:
         if len(work.found) > 1:
             with self._timed("merge"):
                 result = self._merged(work, selection)
-        if not self.refiner:
+        if not self.classifier:
             return result
         try:
             with self._timed("classifier"):
-                return self.refiner.refined(result, selection, work.framing.turns, work.picture)
+                return self.classifier.classify(result, selection, work.framing.turns, work.picture)
         except FrameError as error:
             return error
 

@@ -11,7 +11,7 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.gpu.bindings import Graph, capture
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.gpu.memory import Memory
-from yolo_trt_ros.models.classifier import Classifier
+from yolo_trt_ros.models.classifier import ClassifierModel
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.runners.cuda.job import INPUT_MEMBERS, input_values, job_dtype
 from yolo_trt_ros.runners.cuda.launcher import Launcher
@@ -25,7 +25,9 @@ class CudaCrops:
     """It has the classifier's own stream, so it waits for no frame that is queued behind."""
 
     @in_context
-    def __init__(self, classifier: Classifier, network: TensorRtNetwork, cache_dir: Path) -> None:
+    def __init__(
+        self, classifier: ClassifierModel, network: TensorRtNetwork, cache_dir: Path
+    ) -> None:
         self._classifier, self._network, self._memory = classifier, network, Memory()
         geometry, stream = classifier.geometry, network.stream
         threads = {"letterbox": geometry.width * geometry.height}

@@ -26,7 +26,7 @@ def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -
     stream, batch = network.stream, network.batch_sizes[0]
     # The pixels are still there, but the label buffer was handed out.
     buffers = slot.places[0]
-    buffers.prepare(frame, selection, True, PLAIN, None, bool(runner.refiner))
+    buffers.prepare(frame, selection, True, PLAIN, None, bool(runner.classifier))
     buffers.evict_masks()
     slot.jobs.upload(stream)
     plain = partial(network.enqueue, batch)

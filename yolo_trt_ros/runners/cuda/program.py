@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.models.classifier import Classifier
+from yolo_trt_ros.models.classifier import ClassifierModel
 from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Grid, Head
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Preprocessing
@@ -116,7 +116,7 @@ def _input_program(tensor: TensorSpec, preprocessing: Preprocessing, job: Member
     ]
 
 
-def crop_source(classifier: Classifier) -> str:
+def crop_source(classifier: ClassifierModel) -> str:
     """The letterbox alone."""
     return "\n".join(_input_program(classifier.input, classifier.preprocessing, INPUT_MEMBERS))
 

@@ -26,7 +26,7 @@ from yolo_trt_ros.io.codecs.jpeg import JpegFrame
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
-from yolo_trt_ros.runners.classifier import Refiner
+from yolo_trt_ros.runners.classifier import Classifier
 from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, Shared
 from yolo_trt_ros.runners.cuda.buffers.pixels import COPY_THREADS, Pixels
 from yolo_trt_ros.runners.cuda.buffers.slot import Slot
@@ -72,7 +72,7 @@ class CudaRunner:
         self._logits_stream = gpu.new_stream()  # so that whole masks wait for no other frame
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
         self._model, self.decodes_jpeg, self._last_wait = model, jpeg_decoder != "cpu", 0.0
-        self.refiner: Refiner | None = None
+        self.classifier: Classifier | None = None
         self.slots: list[Slot] = []
         self.kernels: Any = None
         try:
@@ -143,7 +143,7 @@ class CudaRunner:
         for buffers, frame, framing in zip_equal(used, frames, framings):
             is_jpeg = isinstance(frame, JpegFrame)
             pinned_at = None if is_jpeg else self._frame_pool.device_address(frame.rows)
-            buffers.prepare(frame, selection, masks, framing, pinned_at, bool(self.refiner))
+            buffers.prepare(frame, selection, masks, framing, pinned_at, bool(self.classifier))
         sound = [buffers for buffers in used if not buffers.failure]
         self._send([buffers.pixels for buffers in sound], upload)
         for buffers in used:
@@ -153,7 +153,7 @@ class CudaRunner:
         else:
             batch = next(size for size in self.network.batch_sizes if size >= len(frames))
             for buffers in slot.places[len(frames) : batch]:
-                buffers.stay_idle()
+                buffers.skip()
             slot.jobs.upload(upload)
         if overlap:
             stream.wait_for_event(slot.uploaded.record(upload))
@@ -195,7 +195,7 @@ class CudaRunner:
         in_flight = (self.depth - len(self._free)) * self.batch
         copy_labels = self._label_pool.loans().buffers - in_flight > MAX_LENT_LABELS * self.batch
         outcomes = [
-            buffers.outcome(self._logits_stream, copy_labels, self.refiner) for buffers in used
+            buffers.outcome(self._logits_stream, copy_labels, self.classifier) for buffers in used
         ]
         seconds = {
             "copy and launch": submission.submitted - submission.started,
@@ -226,8 +226,8 @@ class CudaRunner:
         self._free = []
         while self.slots:
             self.slots.pop().close()
-        if self.refiner:
-            self.refiner.crops.close()
+        if self.classifier:
+            self.classifier.crops.close()
         if self.kernels:
             self.kernels.close()
         self._label_pool.close()

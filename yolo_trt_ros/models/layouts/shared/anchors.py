@@ -23,10 +23,10 @@ USUAL_ANCHORS: dict[str, Anchors] = {
 }
 
 
-def said_or_usual(said: Description, family: str) -> tuple[Anchors, tuple[str, ...]]:
+def given_or_usual(description: Description, family: str) -> tuple[Anchors, tuple[str, ...]]:
     """The anchors, and what the log should say of them."""
-    if said.anchors:
-        return said.anchors, ()
+    if description.anchors:
+        return description.anchors, ()
     note = f"the file does not hold its anchors, so {family}'s are assumed; `anchors` sets others"
     return USUAL_ANCHORS[family], (note,)
 

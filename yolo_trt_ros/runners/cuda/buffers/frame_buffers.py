@@ -18,7 +18,7 @@ from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.views.framing import Framing
-from yolo_trt_ros.runners.classifier import Refiner
+from yolo_trt_ros.runners.classifier import Classifier
 from yolo_trt_ros.runners.cuda.buffers.masks import DeviceMasks, LabelImage, StoredLogits
 from yolo_trt_ros.runners.cuda.buffers.pixels import Pixels
 from yolo_trt_ros.runners.cuda.job import (
@@ -80,7 +80,7 @@ class FrameBuffers(ABC):
         self.pixels.release()
         self.labels.take()
 
-    def stay_idle(self) -> None:
+    def skip(self) -> None:
         self.jobs["width"] = self.jobs["labels"] = self.jobs["logits"] = 0
         self._described = ()
 
@@ -106,7 +106,7 @@ class FrameBuffers(ABC):
                 self._described = described
         except FrameError as error:
             self.failure = error
-            self.stay_idle()
+            self.skip()
             return
         self.reports.headers[:] = 0
         if self._shared.mapped:
@@ -136,7 +136,9 @@ class FrameBuffers(ABC):
         self._last_masks = weakref.ref(masks)
         return masks
 
-    def outcome(self, side_stream: Any, copy_labels: bool, refiner: Refiner | None) -> Outcome:
+    def outcome(
+        self, side_stream: Any, copy_labels: bool, classifier: Classifier | None
+    ) -> Outcome:
         labels = self.labels.take()
         try:
             if self.failure:
@@ -145,8 +147,8 @@ class FrameBuffers(ABC):
             if copy_labels and labels is not None:
                 labels = labels.copy()
             result = self._result(labels, side_stream)
-            if refiner:
-                return refiner.refined(result, self._selection, self._turns, self.pixels.stored)
+            if classifier:
+                return classifier.classify(result, self._selection, self._turns, self.pixels.stored)
             return result
         except FrameError as error:
             return error

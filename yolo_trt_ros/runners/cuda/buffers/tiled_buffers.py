@@ -75,7 +75,7 @@ class TiledBuffers(FrameBuffers):
         placements = self._placements
         if len(placements) > self._view_room:
             self._make_room_for(len(placements))
-        self.stay_idle()
+        self.skip()
         for job, at in zip(self.jobs, (placements[0], *placements)):
             describe_view(job, self._model, self.pixels.stored, at, selection)
         self.jobs["view_count"][0] = len(placements)

@@ -17,12 +17,12 @@ from yolo_trt_ros.detector.settings import LoadOptions, Settings
 from yolo_trt_ros.models import classifier as classifiers
 from yolo_trt_ros.models.classes.names import class_names
 from yolo_trt_ros.models.classes.selection import class_indices
-from yolo_trt_ros.models.classifier import Classifier
+from yolo_trt_ros.models.classifier import ClassifierModel
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.source import ModelSource, locate
 from yolo_trt_ros.models.tasks import CLASSIFY
 from yolo_trt_ros.models.tensors import image_input
-from yolo_trt_ros.runners.classifier import CpuCrops, Refiner
+from yolo_trt_ros.runners.classifier import Classifier, CpuCrops
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.cuda.crops import CudaCrops
 
@@ -36,8 +36,8 @@ def classifier_source(settings: Settings) -> ModelSource | None:
     labels = settings.classifier_labels
     names = class_names(labels, Path()) if labels else None
     source = locate(settings.classifier, Description(task=CLASSIFY, names=names))
-    if idle := sorted(source.description.said().keys() - classifiers.KEYS):
-        raise InputError(f"`{idle[0]}` does not apply to the classifier {source}; remove it")
+    if unused := sorted(source.description.as_dict().keys() - classifiers.KEYS):
+        raise InputError(f"`{unused[0]}` does not apply to the classifier {source}; remove it")
     return source
 
 
@@ -52,22 +52,24 @@ def chosen_classes(settings: Settings, names: Sequence[str]) -> np.ndarray:
     return is_chosen
 
 
-def _probed(network: Network, source: ModelSource) -> Classifier:
-    said = classifiers.said_of_classifier(source.description, network.metadata)
+def _probed(network: Network, source: ModelSource) -> ClassifierModel:
+    description = classifiers.classifier_description(source.description, network.metadata)
     image = image_input(network.inputs)
-    picture = input_tensor(probe_frame(), classifiers.classifier_preprocessing(said, image), image)
+    picture = input_tensor(
+        probe_frame(), classifiers.classifier_preprocessing(description, image), image
+    )
     probed = network.run({image.name: picture})[next(iter(network.outputs))]
-    classifier = classifiers.classifier_of(said, image, network.outputs, probed)
+    classifier = classifiers.classifier_of(description, image, network.outputs, probed)
     log.info(
         "%s: a classifier of %d classes, fed %s; a description as `classifier` changes that",
         *(source.path.name, len(classifier.names), classifier.preprocessing),
     )
-    if not said.names:
+    if not description.names:
         log.info("the classifier has no class names; `classifier_labels` gives it some")
     return classifier
 
 
-def _on_gpu(source: ModelSource, is_chosen: np.ndarray, options: LoadOptions) -> Refiner:
+def _on_gpu(source: ModelSource, is_chosen: np.ndarray, options: LoadOptions) -> Classifier:
     if source.kind not in ("onnx", "engine"):
         raise InputError("beside TensorRT it must be an .onnx or .engine file")
     # INT8 would need pictures of crops, and the DLA is the detector's.
@@ -83,22 +85,22 @@ def _on_gpu(source: ModelSource, is_chosen: np.ndarray, options: LoadOptions) ->
     network, _ = open_engine(source, replace(options, build=build))
     try:
         classifier = _probed(network, source)
-        return Refiner(classifier, CudaCrops(classifier, network, options.cache_dir), is_chosen)
+        return Classifier(classifier, CudaCrops(classifier, network, options.cache_dir), is_chosen)
     except BaseException:
         network.close()
         raise
 
 
-def load_refiner(
+def load_classifier(
     source: ModelSource, is_chosen: np.ndarray, beside: Backend, options: LoadOptions
-) -> Refiner:
+) -> Classifier:
     try:
         if beside.needs_gpu:
             return _on_gpu(source, is_chosen, options)
         for backend in backends_for(source):
             if isinstance(backend, CpuBackend):
                 classifier = _probed(network := backend.open(source, options), source)
-                return Refiner(classifier, CpuCrops(classifier, network), is_chosen)
+                return Classifier(classifier, CpuCrops(classifier, network), is_chosen)
         raise InputError(f"it is an engine, and the detector runs on {beside.name}; give its .onnx")
     except InputError as error:
         raise InputError(f"the classifier {source}: {error}") from error

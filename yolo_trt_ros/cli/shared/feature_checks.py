@@ -14,7 +14,7 @@ from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.requirements import OLDEST_OPENCV
 
-# The features are imported on use, so that a broken library fails only its own trial.
+# The features are imported on use, so that a broken library fails only its own check.
 _OURS = "yolo_trt_ros."
 
 
