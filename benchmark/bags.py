@@ -27,8 +27,8 @@ from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import Replay
 from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.pipeline.messages.topics import class_mask
-from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
 from yolo_trt_ros.runners.runner import Finished
+from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system.process import keep_freed_memory
 
 # Enough that opening and closing the bags counts for little.
@@ -80,7 +80,7 @@ def _measure(name: str, loaded: LoadedModel, work: Workload, report: Report, **e
         "/class_mask": images.image(HEADER, class_mask(result, labels, len(loaded.model.names))),
     }
     with open_bag(source) as bag:
-        replay_of = partial(Replay, bag, find_cameras(bag, DEFAULTS, "/yolo"), "/yolo")
+        replay_of = partial(Replay, bag, find_cameras(bag, Config(), "/yolo"), "/yolo")
         jobs = {
             **engine,
             "reading": lambda: sum(1 for _ in bag.messages(["/image"])),

@@ -26,15 +26,16 @@ from yolo_trt_ros.backends.tensorrt.engine_file import read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers
 from yolo_trt_ros.convert.conversion import convert
-from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.settings import Settings
+from yolo_trt_ros.engines.cache import timings_path
 from yolo_trt_ros.engines.checked_build import make_engine
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.offline.evaluation.annotations import Annotations
 from yolo_trt_ros.offline.evaluation.evaluate import annotated_pictures, evaluate
+from yolo_trt_ros.settings.config import Config
+from yolo_trt_ros.settings.groups import BuildSettings, ModelSettings
 
 MODELS = ("yolov8n-seg", "yolov5n")
 FORMS = ("fp16", "int8", "calibrator")
@@ -62,17 +63,17 @@ class Run:
         if self.engine(name, form, sms).exists():
             return
         confine_to(sms)
-        source, scales = Settings().source(self.model(name)), self.scales(name, form)
+        source, scales = source_of(ModelSettings(self.model(name))), self.scales(name, form)
         pictures = self.data / "calibration-photos"
         if form == "int8" and not scales.exists():
-            found = convert(source, BuildOptions("int8", str(pictures))).int8_scales
+            found = convert(source, BuildSettings("int8", str(pictures))).int8_scales
             scales.write_bytes(CalibrationCache.of_scales(found).to_bytes())
         if form == "calibrator":
             engine = calibrated_engine(source, pictures, self.level, scales)
         else:
             calibration = str(scales) if form == "int8" else None
-            options = BuildOptions(form, calibration, optimization_level=self.level)
-            engine = make_engine(source, options, self.folder / f"cache-{sms}")
+            options = BuildSettings(form, calibration, optimization_level=self.level)
+            engine = make_engine(source, options, timings_path(self.folder / f"cache-{sms}"))
         write_engine(self.engine(name, form, sms), engine)
 
     def accuracy(self, name: str, form: str, sms: int) -> dict[str, float]:
@@ -82,7 +83,8 @@ class Run:
         if form == "fp32":
             path, backend = self.model(name), "onnxruntime"
         truth = Annotations(self.data / "coco/instances.json")
-        with LoadedModel(path, Settings(backend), lambda n: select(n, 0.001, 0.7)) as loaded:
+        config = Config(path, backend=backend, score_threshold=0.001, iou_threshold=0.7)
+        with LoadedModel(config) as loaded:
             found = evaluate(loaded, annotated_pictures(self.data / "coco/photos", truth), truth)
         return {f"{kind} mAP": values[0] for kind, values in found.precisions.items()}
 

@@ -17,6 +17,7 @@ from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.gpu.nvjpeg import nvjpeg
 from yolo_trt_ros.io.codecs.compressed import decode_message
 from yolo_trt_ros.models.views.framing import framing_of
+from yolo_trt_ros.settings.groups import ViewSettings
 
 UHD, FULL_HD, BATCH = (3840, 2160), (1920, 1080), 8
 
@@ -31,7 +32,7 @@ def _photos_on_4k(work: Workload) -> np.ndarray:
 def tiles(work: Workload, report: Report) -> None:
     picture, engine = _photos_on_4k(work), work.engine(MAIN, BATCH)
     for grid in ("auto", "5x3"):
-        views = len(framing_of(grid, None, 0, None).views(UHD, (640, 640)))
+        views = len(framing_of(ViewSettings(tiles=grid)).views(UHD, (640, 640)))
         with Detector(engine, tiles=grid, max_detections=1000) as detector:
             bare = Floor(engine, picture, batch=BATCH)
             jobs = {"ours": one_frame(detector, picture), "floor": partial(bare.frame, views)}
@@ -49,7 +50,7 @@ def slicer(work: Workload, report: Report) -> None:
 
     picture, engine = _photos_on_4k(work), work.engine(MAIN)
     peer, ours = UltralyticsPipeline(engine, "yolov8", True), Detector(engine, tiles="auto")
-    size = framing_of("auto", None, 0, None).views(UHD, (640, 640))[1].size
+    size = framing_of(ViewSettings(tiles="auto")).views(UHD, (640, 640))[1].size
     sliced = supervision.InferenceSlicer(
         lambda tile: supervision.Detections.from_ultralytics(peer.result(tile)),
         slice_wh=size,
@@ -59,7 +60,9 @@ def slicer(work: Workload, report: Report) -> None:
     peer.result(picture[:640, :640])
     started, count = time.perf_counter(), len(sliced(picture))
     theirs = 1000 * (time.perf_counter() - started)
-    regions = [view.region for view in framing_of("auto", None, 0, None).views(UHD, (640, 640))[1:]]
+    regions = [
+        view.region for view in framing_of(ViewSettings(tiles="auto")).views(UHD, (640, 640))[1:]
+    ]
     jobs = {
         "ours": one_frame(ours, picture),
         "Ultralytics on the tiles, unmerged": lambda: [

@@ -20,11 +20,11 @@ from onnxruntime import quantization
 from benchmark.floor import Floor
 from benchmark.measuring import medians_ms
 from yolo_trt_ros.convert.conversion import FloatGraph
-from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.convert.precision.fp16 import to_fp16
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.gpu.context import in_context
+from yolo_trt_ros.models.source import source_of
+from yolo_trt_ros.settings.groups import BuildSettings, ModelSettings
 
 MODELS = ("yolov5n", "yolox_nano", "yolov8n-seg")
 FORMS = ("fp32", "fp16", "naive-fp16", "int8", "naive-int8")
@@ -62,11 +62,13 @@ def _make(model: Path, form: str, data: Path, folder: Path) -> Path:
             end="",
         )
     elif form == "naive-int8":
-        _naive_int8(FloatGraph(Settings().source(model)), pictures, output)
+        _naive_int8(FloatGraph(source_of(ModelSettings(model))), pictures, output)
     else:
-        graph = FloatGraph(Settings().source(model))
+        graph = FloatGraph(source_of(ModelSettings(model)))
         everything = to_fp16(graph.body, keep_fp32=()).SerializeToString()
-        output.write_bytes(in_context(build_plan)(everything, graph.network.inputs, BuildOptions()))
+        output.write_bytes(
+            in_context(build_plan)(everything, graph.network.inputs, BuildSettings())
+        )
     return output
 
 

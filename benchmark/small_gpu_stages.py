@@ -9,11 +9,12 @@ from benchmark.small_gpu import confine_to
 from benchmark.workload import MAIN, Workload, load
 from yolo_trt_ros import Frame
 from yolo_trt_ros.backends.tensorrt.engine_file import write_engine
-from yolo_trt_ros.convert.options import BuildOptions
-from yolo_trt_ros.detector.settings import Settings
+from yolo_trt_ros.engines.cache import timings_path
 from yolo_trt_ros.engines.checked_build import make_engine
 from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
+from yolo_trt_ros.settings.groups import BuildSettings, ModelSettings
 
 MULTIPROCESSORS = 8
 
@@ -24,7 +25,10 @@ def _measured(work: Workload) -> dict[int, dict[str, float]]:
     engine, cache = work.folder / "small-gpu.engine", work.folder / "small-gpu"
     if not engine.exists():
         write_engine(
-            engine, make_engine(Settings().source(work.model(MAIN)), BuildOptions(), cache)
+            engine,
+            make_engine(
+                source_of(ModelSettings(work.model(MAIN))), BuildSettings(), timings_path(cache)
+            ),
         )
     loaded, frame, figures = load(engine, cache_dir=cache), Frame(work.picture), {}
     loaded.selection = select(loaded.model.names, 0, 0.45)

@@ -18,11 +18,11 @@ from yolo_trt_ros.io.cdr import CdrWriter
 from yolo_trt_ros.io.geometry_messages import StampedTransform
 from yolo_trt_ros.pipeline.messages import clouds, images
 from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial.locator import Locator
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.sample.scene import Shape, render
+from yolo_trt_ros.settings.config import from_parameters
 from yolo_trt_ros.system.process import keep_freed_memory
 
 WIDTH, HEIGHT, FOCAL, OBJECTS = 1280, 720, 640.0, 20
@@ -71,7 +71,7 @@ def _job(
     transforms, outputs = TransformBuffer(), _Counting(topics)
     transforms.add(StampedTransform(1, "odom", "base", (0, 0, 0, 0, 0, 0, 1)))
     transforms.add(StampedTransform(0, "base", "camera", OPTICAL), is_static=True)
-    locator = Locator(CheckedParameters(given).values, outputs, transforms, 0)
+    locator = Locator(from_parameters(given), outputs, transforms, 0)
     for parameter in ("camera_info_topic", "depth_camera_info_topic"):
         locator.add_camera_info(parameter, camera_info())
     ids = [str(k + 1) if given.get("tracking") else "" for k in range(len(result))]

@@ -14,8 +14,7 @@ import onnx
 from benchmark.measuring import busy_photo
 from yolo_trt_ros import Detector
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.settings import Settings
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.settings.config import Config
 
 MAIN = "yolov8n-seg"
 MODELS = {MAIN: "yolov8", "yolov5n": "yolov5", "yolov5n-seg": "yolov5", "yolox_nano": "yolox"}
@@ -24,7 +23,7 @@ BATCHES = (1, 4, 8)
 
 def load(model: Path, **settings: Any) -> LoadedModel:
     """As a Detector would, for the parts that look inside."""
-    return LoadedModel(model, Settings(**settings), lambda names: select(names, 0.25, 0.45))
+    return LoadedModel(Config(model, **settings))
 
 
 class Workload:

@@ -4,28 +4,21 @@
     # An .onnx, .engine, .tflite or Darknet .cfg file, hf://owner/repo/file,
     # triton://HOST:PORT/NAME, or a YAML description.
     model: ""
-    # A model description that overrides what the model's file says.
+    # A description that overrides what the file says, or the name of one in config/models.
     description: ""
     # A file of class names, one a line, or the word coco.
     labels: ""
-    # The precision of an engine that the node builds. auto: the fastest that agrees with fp32.
-    # (fp32, fp16, int8, auto)
+    # WIDTHxHEIGHT, for a model with a dynamic input size.
+    input_size: ""
+    # TensorRT plugin libraries that the engine needs.
+    # plugin_libraries: [/path/to/libyolo_layer.so]
+    # The precision of an engine that we build. auto: the fastest that agrees with fp32. (fp32,
+    # fp16, int8, auto)
     precision: "fp16"
     # For int8 and auto: pictures, a video, a bag or a calibration cache.
     calibration: ""
     # The image topic, if the calibration bag has several.
     calibration_topic: ""
-    # WIDTHxHEIGHT, for a model with a dynamic input size.
-    input_size: ""
-    # A second model, which adds its verdict on each detection's crop to results.
-    classifier: ""
-    # The detector's classes that it is asked about. Empty: all.
-    # classifier_classes: ["traffic light"]
-    # A file of the classifier's class names, one a line.
-    classifier_labels: ""
-    # auto takes the CPU only where there is no NVIDIA GPU. (auto, tensorrt, onnxruntime, litert,
-    # triton)
-    backend: "auto"
     # The largest batch of a dynamic model. 0: the number of cameras, or 8 with tiles. (0 to 64)
     batch: 0
     # The builder's scratch memory. 0: no limit. (0 to 262144)
@@ -34,26 +27,25 @@
     dla_core: -1
     # How long the builder searches for fast kernels. -1: TensorRT's default. (-1 to 5)
     optimization_level: -1
+    # Where engines and kernels are kept. Empty: ~/.cache/yolo_trt_ros.
+    cache_dir: ""
+    # auto takes the CPU only where there is no NVIDIA GPU. (auto, tensorrt, onnxruntime, litert,
+    # triton)
+    backend: "auto"
     # Whether the GPU works on frames and masks in host memory. auto: mapped on a Jetson. (auto,
     # mapped, copied)
     buffers: "auto"
     # auto: the CPU on a Jetson, else the GPU if it can. hardware is faster, and misses damage.
     # (auto, cpu, gpu, hardware)
     jpeg_decoder: "auto"
-    # TensorRT plugin libraries that the engine needs.
-    # plugin_libraries: [/path/to/libyolo_layer.so]
     # An external LiteRT delegate, such as libarmnnDelegate.so.
     delegate: ""
     # The delegate's options, as a list of key=value.
     # delegate_options: ["backends=GpuAcc,CpuAcc,CpuRef", "reduce-fp32-to-fp16=true"]
-    # CPU threads of ONNX Runtime or LiteRT. 0: one for each usable core. (0 to 256)
+    # CPU threads. 0: one for each usable core. (0 to 256)
     threads: 0
     # Seconds to wait for a served model's answer to a frame. (0.001 to 600)
     triton_timeout: 2.0
-    # Where engines and kernels are kept. Empty: ~/.cache/yolo_trt_ros.
-    cache_dir: ""
-    # Build and cache the engine, then exit.
-    build_only: false
     # Detections must score above this. (0 to 1)
     score_threshold: 0.25
     # NMS removes a box that overlaps a better one by more. (0 to 1)
@@ -64,24 +56,26 @@
     # class_thresholds: ["person=0.6"]
     # The best this many are kept; reaching it is reported. (1 to 3000)
     max_detections: 300
-    # What a detection's class_id holds. (name, index)
-    class_id_format: "name"
-    # Camera names. Each has its own NAME.topic, NAME.transport and so on.
-    # cameras: [front, rear]
-    # The image topic.
-    topic: "image"
-    # auto takes TOPIC, or TOPIC/compressed if only that is offered. (auto, raw, compressed)
-    transport: "auto"
     # The mono16 values that become black and white. Empty: a dim picture's own range.
     # mono16_range: [0, 4095]
     # Also look at overlapping tiles, for small objects: auto, or COLUMNSxROWS.
     tiles: ""
     # Look only at this part of the picture: x, y, width, height in pixels.
     # roi: [0, 400, 1920, 680]
-    # Degrees by which the picture must turn clockwise to be upright: 0, 90, 180 or 270. (0 to 270)
+    # Degrees by which the picture must turn clockwise to be upright. (0, 90, 180, 270)
     rotate: 0
     # A picture; a detection whose box is mostly on its white part is dropped.
     ignore_mask: ""
+    # A classifier's file or description. It adds its answer for each detection's crop.
+    classifier: ""
+    # The detector's classes that it is asked about. Empty: all.
+    # classifier_classes: ["traffic light"]
+    # A file of the classifier's class names, one a line.
+    classifier_labels: ""
+    # The image topic.
+    topic: "image"
+    # auto takes TOPIC, or TOPIC/compressed if only that is offered. (auto, raw, compressed)
+    transport: "auto"
     # A depth image: 16UC1, 32FC1 or compressedDepth. It turns 3D on.
     depth_topic: ""
     # A lidar's PointCloud2, in place of depth_topic. It turns 3D on.
@@ -102,14 +96,10 @@
     depth_rectified: "auto"
     # The depth is aligned to the image, although its frame_id is another.
     depth_is_aligned: false
-    # latest drops stale frames; all keeps every frame, for replays. (latest, all)
-    queue: "latest"
-    # With queue all, the frames held for each camera; more is an error. (1 to 10000)
-    queue_size: 100
     # At most this many frames a second for each camera. 0: no limit. (0 to 10000)
     max_rate: 0.0
-    # Idle until ~/trigger is called, then run the next frame.
-    on_demand: false
+    # What a detection's class_id holds. (name, index)
+    class_id_format: "name"
     # Give each object a stable Detection2D.id.
     tracking: false
     # Seconds for which an unseen object keeps its id. (0.01 to 60)
@@ -124,5 +114,15 @@
     # object_sizes: ["car=4.3x1.8"]
     # Use our sizes for COCO's classes. auto: with cloud_topic. (auto, true, false)
     builtin_sizes: "auto"
+    # latest drops stale frames; all keeps every frame, for replays. (latest, all)
+    queue: "latest"
+    # The frames held for each camera; more is an error. (1 to 10000)
+    queue_size: 100
+    # Wait until ~/trigger is called, then run the next frame.
+    on_demand: false
+    # Build and cache the engine, then exit.
+    build_only: false
     # Configure and activate without a lifecycle manager.
     autostart: true
+    # Camera names. Each has its own NAME.topic, NAME.transport and so on.
+    # cameras: [front, rear]

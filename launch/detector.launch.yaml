@@ -1,28 +1,30 @@
 # One node. An argument that is left unset never overrides the parameter file.
 launch:
-  - arg: {name: model, default: "", description: "The .onnx, .engine, .tflite or .cfg file, hf:// or triton:// name, or YAML description."}
+  # Written by tools/write_parameter_files.py.
+  - arg: {name: model, default: "", description: "An .onnx, .engine, .tflite or Darknet .cfg file, hf://owner/repo/file, triton://HOST:PORT/NAME, or a YAML description."}
+  - arg: {name: description, default: "", description: "A description that overrides what the file says, or the name of one in config/models."}
+  - arg: {name: labels, default: "", description: "A file of class names, one a line, or the word coco."}
+  - arg: {name: precision, default: "", description: "The precision of an engine that we build. auto: the fastest that agrees with fp32. (fp32, fp16, int8, auto)"}
+  - arg: {name: calibration, default: "", description: "For int8 and auto: pictures, a video, a bag or a calibration cache."}
+  - arg: {name: backend, default: "", description: "auto takes the CPU only where there is no NVIDIA GPU. (auto, tensorrt, onnxruntime, litert, triton)"}
+  - arg: {name: score_threshold, default: "", description: "Detections must score above this. (0 to 1)"}
+  - arg: {name: iou_threshold, default: "", description: "NMS removes a box that overlaps a better one by more. (0 to 1)"}
+  - arg: {name: classes, default: "", description: "Keep only these classes, by name or index. Empty: all."}
+  - arg: {name: tiles, default: "", description: "Also look at overlapping tiles, for small objects: auto, or COLUMNSxROWS."}
+  - arg: {name: roi, default: "", description: "Look only at this part of the picture: x, y, width, height in pixels."}
+  - arg: {name: rotate, default: "", description: "Degrees by which the picture must turn clockwise to be upright. (0, 90, 180, 270)"}
+  - arg: {name: ignore_mask, default: "", description: "A picture; a detection whose box is mostly on its white part is dropped."}
   - arg: {name: image, default: "", description: "The image topic."}
-  - arg: {name: description, default: "", description: "A model description; see config/models."}
-  - arg: {name: labels, default: "", description: "A file of class names, or coco."}
-  - arg: {name: backend, default: "", description: "auto, tensorrt, onnxruntime, litert or triton."}
-  - arg: {name: precision, default: "", description: "fp32, fp16, int8 or auto."}
-  - arg: {name: calibration, default: "", description: "Calibration data for int8 and auto."}
-  - arg: {name: score_threshold, default: "", description: "0 to 1."}
-  - arg: {name: iou_threshold, default: "", description: "0 to 1."}
-  - arg: {name: classes, default: "", description: "Such as [person, car] or [0, 2]."}
-  - arg: {name: tiles, default: "", description: "auto or COLUMNSxROWS, for small objects."}
-  - arg: {name: roi, default: "", description: "x, y, width, height, such as [0, 400, 1920, 680]."}
-  - arg: {name: rotate, default: "", description: "0, 90, 180 or 270, clockwise."}
-  - arg: {name: ignore_mask, default: "", description: "A picture that is white where nothing is to be found."}
-  - arg: {name: tracking, default: "", description: "true or false."}
-  - arg: {name: on_demand, default: "", description: "true runs a frame only when ~/trigger is called."}
-  - arg: {name: queue, default: "", description: "latest or all."}
-  - arg: {name: depth, default: "", description: "A depth image topic, for 3D."}
-  - arg: {name: depth_camera_info, default: "", description: "The depth's own CameraInfo, if it is not aligned."}
-  - arg: {name: cloud, default: "", description: "A lidar's PointCloud2 topic, for 3D."}
-  - arg: {name: target_frame, default: "", description: "The frame of all 3D output, such as odom."}
-  - arg: {name: camera_info, default: "", description: "The CameraInfo topic, for 3D."}
-  - arg: {name: build_only, default: "", description: "true builds the engine and exits."}
+  - arg: {name: depth, default: "", description: "A depth image: 16UC1, 32FC1 or compressedDepth. It turns 3D on."}
+  - arg: {name: cloud, default: "", description: "A lidar's PointCloud2, in place of depth_topic. It turns 3D on."}
+  - arg: {name: camera_info, default: "", description: "The CameraInfo for 3D. Empty: camera_info beside the image topic."}
+  - arg: {name: depth_camera_info, default: "", description: "The CameraInfo of depth that is not aligned. Empty: the one beside depth_topic."}
+  - arg: {name: tracking, default: "", description: "Give each object a stable Detection2D.id."}
+  - arg: {name: target_frame, default: "", description: "The frame of all 3D output, such as odom. Empty: the image's."}
+  - arg: {name: queue, default: "", description: "latest drops stale frames; all keeps every frame, for replays. (latest, all)"}
+  - arg: {name: on_demand, default: "", description: "Wait until ~/trigger is called, then run the next frame."}
+  - arg: {name: build_only, default: "", description: "Build and cache the engine, then exit."}
+  # Up to here.
   - arg: {name: use_sim_time, default: "", description: "true or false."}
   - arg: {name: namespace, default: "", description: "The node's namespace."}
   - arg: {name: name, default: yolo, description: "The node's name."}
@@ -60,13 +62,13 @@ launch:
         # Nested, they take one temporary file and not one each.
         - name: launch
           param:
+            # Written by tools/write_parameter_files.py.
             - {name: model, value: "$(var model)", type: str}
-            - {name: topic, value: "$(var image)", type: str}
             - {name: description, value: "$(var description)", type: str}
             - {name: labels, value: "$(var labels)", type: str}
-            - {name: backend, value: "$(var backend)", type: str}
             - {name: precision, value: "$(var precision)", type: str}
             - {name: calibration, value: "$(var calibration)", type: str}
+            - {name: backend, value: "$(var backend)", type: str}
             - {name: score_threshold, value: "$(var score_threshold)", type: str}
             - {name: iou_threshold, value: "$(var iou_threshold)", type: str}
             - {name: classes, value: "$(var classes)", type: str}
@@ -74,15 +76,17 @@ launch:
             - {name: roi, value: "$(var roi)", type: str}
             - {name: rotate, value: "$(var rotate)", type: str}
             - {name: ignore_mask, value: "$(var ignore_mask)", type: str}
-            - {name: tracking, value: "$(var tracking)", type: str}
-            - {name: on_demand, value: "$(var on_demand)", type: str}
-            - {name: queue, value: "$(var queue)", type: str}
+            - {name: topic, value: "$(var image)", type: str}
             - {name: depth_topic, value: "$(var depth)", type: str}
-            - {name: depth_camera_info_topic, value: "$(var depth_camera_info)", type: str}
             - {name: cloud_topic, value: "$(var cloud)", type: str}
-            - {name: target_frame, value: "$(var target_frame)", type: str}
             - {name: camera_info_topic, value: "$(var camera_info)", type: str}
+            - {name: depth_camera_info_topic, value: "$(var depth_camera_info)", type: str}
+            - {name: tracking, value: "$(var tracking)", type: str}
+            - {name: target_frame, value: "$(var target_frame)", type: str}
+            - {name: queue, value: "$(var queue)", type: str}
+            - {name: on_demand, value: "$(var on_demand)", type: str}
             - {name: build_only, value: "$(var build_only)", type: str}
+            # Up to here.
             - {name: use_sim_time, value: "$(var use_sim_time)", type: str}
 
   - group:

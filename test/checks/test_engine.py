@@ -12,10 +12,11 @@ from yolo_trt_ros.backends.tensorrt.versions import advice_on_wrong_engine, why_
 from yolo_trt_ros.checks.engine import disagreement, int8_disagreement
 from yolo_trt_ros.checks.probe import probe_frame, probe_model
 from yolo_trt_ros.convert.conversion import FloatGraph
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.groups import ModelSettings
 
 
 def network_of(path):
@@ -46,7 +47,7 @@ def test_int8_is_judged_by_what_it_finds_in_the_pictures(tmp_path, change, is_re
 
 
 def test_a_detr_with_right_scores_and_wrong_boxes_is_noticed(data):
-    graph = FloatGraph(Settings().source(data / "strangers/deimv2_hgnetv2_atto_coco.onnx"))
+    graph = FloatGraph(source_of(ModelSettings(data / "strangers/deimv2_hgnetv2_atto_coco.onnx")))
     expected = graph.network.run({"images": next(graph.inputs([probe_frame()]))})
     reordered = {name: values[:, ::-1].copy() for name, values in expected.items()}
     assert not disagreement(graph.model, reordered, expected)

@@ -11,8 +11,10 @@ from support.reference import agreement, detect_photos, expected_results
 from support.scenes import assert_finds_scene
 from support.surgery import Surgery
 from yolo_trt_ros import Detector
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.groups import ModelSettings
 
 SCENE = moving_scene(0)
 
@@ -102,15 +104,16 @@ def test_a_plugins_name_does_not_decide_the_preprocessing(data, photos, tmp_path
 def test_an_engine_with_a_plugin_is_told_what_its_body_takes(data, tmp_path):
     from yolo_trt_ros.convert.conversion import convert
     from yolo_trt_ros.convert.graph.editing import metadata_of
-    from yolo_trt_ros.convert.options import BuildOptions
-    from yolo_trt_ros.detector.settings import Settings
+    from yolo_trt_ros.settings.groups import BuildSettings
+
+    pass
 
     for source, parts, side, preset in (
         (V5, v5_parts, 640, "ultralytics"),
         (YOLOX, yolox_parts, 416, "tao"),
     ):
         path = ending_in_batched_nms(data, tmp_path / "m.onnx", source, parts, side)
-        whole = convert(Settings().source(path), BuildOptions("fp32")).whole()
+        whole = convert(source_of(ModelSettings(path)), BuildSettings("fp32")).whole()
         assert metadata_of(whole)["yolo_trt_ros_likely_preprocessing"] == preset
 
 

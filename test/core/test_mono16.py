@@ -9,9 +9,9 @@ from support.reference import box_iou
 from support.scenes import as_bbox
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.core.frame import brightened
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters, of_camera
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.config import from_parameters
 
 SCENE = moving_scene(0)
 GREY = cv2.cvtColor(SCENE.picture, cv2.COLOR_BGR2GRAY)
@@ -69,8 +69,8 @@ def test_a_bad_range_is_refused(given):
 
 def test_cameras_share_the_nodes_range_unless_they_have_their_own():
     given = {"cameras": ["a", "b"], "mono16_range": [1, 9], "b.mono16_range": [2, 8]}
-    values = CheckedParameters(given).values
-    assert [of_camera(values, name)["mono16_range"] for name in "ab"] == [["1", "9"], ["2", "8"]]
+    values = from_parameters(given)
+    assert [values.of_camera(name).mono16_range for name in "ab"] == [[1, 9], [2, 8]]
 
 
 @pytest.mark.parametrize(

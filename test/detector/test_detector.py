@@ -163,7 +163,7 @@ def test_a_bad_setting_names_the_fix(options, message):
         ({"buffers": "mapped"}, "apply to TensorRT"),
         ({"optimization_level": 0}, "apply to TensorRT"),
         ({"buffers": "pinned"}, "auto, mapped, copied"),
-        ({"optimization_level": 6}, "use 0 to 5"),
+        ({"optimization_level": 6}, "range -1 to 5"),
     ],
 )
 def test_tensorrts_settings_are_checked_and_not_ignored_on_the_cpu(setting, message):

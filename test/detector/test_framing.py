@@ -134,8 +134,8 @@ def test_the_ignore_mask_lies_as_the_picture_comes(tmp_path, backend):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"rotate": 45}, "rotate is 45; use 0, 90, 180, 270"),
-        ({"rotate": -90}, "rotate is -90"),
+        ({"rotate": 45}, "rotate is '45'; use one of 0, 90, 180, 270"),
+        ({"rotate": -90}, "rotate is '-90'"),
         ({"roi": [0, 0, 100]}, "give x, y, width, height"),
         ({"roi": "0.1, 0.1, 0.5, 0.5"}, "whole pixels"),
         ({"roi": [0, 0, 0, 10]}, "give x, y, width, height"),

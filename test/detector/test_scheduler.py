@@ -15,10 +15,10 @@ from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Request
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.config import Config
 
 SCENES = [moving_scene(1.3 * k, 320 + 8 * k, 240) for k in range(8)]
 
@@ -60,7 +60,7 @@ class Watched:
 @pytest.fixture
 def watched(tmp_path, backend):
     path = with_fixed_batch(SAMPLE_MODEL, tmp_path / "three.onnx", 3)
-    with LoadedModel(path, Settings(backend), lambda names: select(names, 0.25, 0.45)) as loaded:
+    with LoadedModel(Config(path, backend=backend)) as loaded:
         yield Watched(loaded)
 
 

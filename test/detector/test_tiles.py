@@ -17,6 +17,7 @@ from yolo_trt_ros.runners.cpu.merge import merge
 from yolo_trt_ros.runners.joining import joined_result
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import Shape, render
+from yolo_trt_ros.settings.groups import ViewSettings
 
 COLOURS = ((40, 40, 230), (40, 200, 240), (230, 150, 40))
 # Their spacing shares no step with the tiles', so they meet the seams in every way.
@@ -48,7 +49,7 @@ def test_small_objects_are_found_once_and_whole(tmp_path, backend, tiles, batche
 
 
 def test_objects_that_no_tile_holds_whole_are_put_together(backend):
-    views = framing_of("6x5", None, 0, None).views((1600, 1000), (256, 192))
+    views = framing_of(ViewSettings(tiles="6x5")).views((1600, 1000), (256, 192))
     seams = [(v.region.right - 32, v.region.bottom - 24) for v in (views[1], views[10], views[20])]
     scene = render([Shape(1, at, 48, COLOURS[k]) for k, at in enumerate(seams)], 1600, 1000)
     assert all(view.cuts(scene.boxes).all() for view in views[1:])
@@ -81,7 +82,7 @@ def test_weak_detections_change_nothing_that_is_published(backend):
 
 
 def test_a_person_across_three_tiles_gets_each_keypoint_from_the_tile_that_sees_it():
-    framing = framing_of("3x1", None, 0, None)
+    framing = framing_of(ViewSettings(tiles="3x1"))
     views = framing.views((1300, 400), (640, 640))
     assert [view.region[::2] for view in views] == [(0, 1300), (0, 500), (400, 900), (800, 1300)]
 
@@ -105,7 +106,7 @@ def test_a_person_across_three_tiles_gets_each_keypoint_from_the_tile_that_sees_
 @pytest.mark.parametrize("size", [(3840, 2160), (1920, 1080), (801, 3000), (16384, 50), (40, 9)])
 @pytest.mark.parametrize("tiles", ["auto", "12x12", "1x2"])
 def test_tiles_cover_the_picture_and_overlap(size, tiles):
-    whole, *views = framing_of(tiles, None, 0, None).views(size, (640, 640))
+    whole, *views = framing_of(ViewSettings(tiles=tiles)).views(size, (640, 640))
     for axis in (0, 1) if views else ():
         spans = sorted({view.region[axis::2] for view in views})
         assert (spans[0][0], spans[-1][1]) == (0, size[axis]) == whole.region[axis::2]
@@ -113,7 +114,7 @@ def test_tiles_cover_the_picture_and_overlap(size, tiles):
 
 
 def test_auto_leaves_a_picture_of_the_networks_size_whole():
-    assert len(framing_of("auto", None, 0, None).views((768, 576), (640, 640))) == 1
+    assert len(framing_of(ViewSettings(tiles="auto")).views((768, 576), (640, 640))) == 1
 
 
 def test_photos_on_a_4k_canvas(data, photos, backend):

@@ -14,15 +14,15 @@ from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.backends.tensorrt import versions
 from yolo_trt_ros.backends.tensorrt.engine_file import new_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers, convolution_precisions
-from yolo_trt_ros.convert.conversion import convert
+from yolo_trt_ros.convert.conversion import convert, shares_of
 from yolo_trt_ros.convert.graph.editing import metadata_of
-from yolo_trt_ros.convert.options import BuildOptions, shares_of
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache, read_cache
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.builder import build_plan
 from yolo_trt_ros.gpu.context import in_context
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.groups import BuildSettings, ModelSettings
 
 pytestmark = pytest.mark.gpu
 SCENE = moving_scene(0.4)
@@ -55,8 +55,8 @@ def test_an_int8_engine_reports_the_precisions_that_it_has(cli, tmp_path, scenes
 
 def test_scales_on_tensors_give_int8_without_qdq(tmp_path, scenes, weakly_typed):
     """What a DLA gets, built for the GPU."""
-    options = BuildOptions("int8", str(scenes), dla_core=0)
-    converted = convert(Settings().source(SAMPLE_MODEL), options)
+    options = BuildSettings("int8", str(scenes), dla_core=0)
+    converted = convert(source_of(ModelSettings(SAMPLE_MODEL)), options)
     plan = in_context(build_plan)(
         converted.body.SerializeToString(),
         converted.reference.network.inputs,
@@ -92,7 +92,7 @@ def test_the_optimization_level_reaches_the_builder(tmp_path, monkeypatch):
     graph = planted_model(
         tmp_path / "m.onnx", {"output0": np.ones((1, 4), np.float32)}, (1, 3, 8, 8)
     ).read_bytes()
-    arguments = (graph, OnnxRuntimeNetwork(graph).inputs, BuildOptions(optimization_level=2))
+    arguments = (graph, OnnxRuntimeNetwork(graph).inputs, BuildSettings(optimization_level=2))
     if trt.__version__.startswith("8.5"):
         with pytest.raises(ValueError, match="has no optimization level"):
             in_context(build_plan)(*arguments)

@@ -17,8 +17,10 @@ from yolo_trt_ros import Detector
 from yolo_trt_ros.backends.tensorrt.log import tensorrt_logger
 from yolo_trt_ros.engines import cache
 from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.groups import ModelSettings
 
 pytestmark = pytest.mark.gpu
 PICTURE = moving_scene(0).picture
@@ -130,22 +132,23 @@ def test_a_full_disk_leaves_nothing_half_written(tmp_path):
 
 def test_an_engine_that_disagrees_with_onnx_runtime_is_refused():
     from yolo_trt_ros.convert.conversion import FloatGraph
-    from yolo_trt_ros.convert.options import BuildOptions
-    from yolo_trt_ros.detector.settings import Settings
+    from yolo_trt_ros.settings.groups import BuildSettings
+
+    pass
     from yolo_trt_ros.engines.builder import build_plan
     from yolo_trt_ros.engines.checked_build import check_plan
     from yolo_trt_ros.gpu.context import in_context
 
-    reference, wrong = FloatGraph(Settings().source(SAMPLE_MODEL)), onnx.load(SAMPLE_MODEL)
+    reference, wrong = FloatGraph(source_of(ModelSettings(SAMPLE_MODEL))), onnx.load(SAMPLE_MODEL)
     kernel = [tensor for tensor in wrong.graph.initializer if len(tensor.dims) == 4][-8]
     kernel.CopyFrom(
         numpy_helper.from_array(numpy_helper.to_array(kernel)[::-1].copy(), kernel.name)
     )
     plan = in_context(build_plan)(
-        wrong.SerializeToString(), reference.network.inputs, BuildOptions()
+        wrong.SerializeToString(), reference.network.inputs, BuildSettings()
     )
     with pytest.raises(ValueError, match=r"disagrees with ONNX Runtime.*refused"):
-        check_plan(plan, reference, BuildOptions())
+        check_plan(plan, reference, BuildSettings())
 
 
 def test_another_count_of_multiprocessors_or_another_converter_builds_again(

@@ -15,10 +15,11 @@ from support import planted
 from support.graphs import planted_model
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.convert.reading import read_graph
-from yolo_trt_ros.detector.settings import Settings
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.groups import ModelSettings
 
 READY = Path(__file__).parents[2] / "config/models"
 NAMES = ("traffic light", "no", "Tür")
@@ -239,10 +240,10 @@ def test_a_hub_model_at_a_revision(tmp_path, revision):
 
 @pytest.mark.parametrize("name", ["yolov5_raw", "yolov5_raw.yaml"])
 def test_a_shipped_description_by_its_name(name):
-    anchors = Settings(description=name).source(SAMPLE_MODEL).description.anchors
+    anchors = source_of(ModelSettings(SAMPLE_MODEL, name)).description.anchors
     assert list(map(list, anchors)) == planted.V5_ANCHORS
     with pytest.raises(ValueError, match="did you mean 'yolov5_raw'"):
-        Settings(description="yolo5_raw").source(SAMPLE_MODEL)
+        source_of(ModelSettings(SAMPLE_MODEL, "yolo5_raw"))
 
 
 @pytest.mark.parametrize("opset", [22, 23, 24])
@@ -250,5 +251,5 @@ def test_a_file_that_is_stamped_with_a_late_opset_runs_on_any_onnx_runtime(tmp_p
     model = onnx.version_converter.convert_version(onnx.load(SAMPLE_MODEL), 19)
     model.opset_import[0].version = opset
     onnx.save(model, path := tmp_path / "m.onnx")
-    assert read_graph(Settings().source(path)).opset_import[0].version == 21
+    assert read_graph(source_of(ModelSettings(path))).opset_import[0].version == 21
     assert len(Detector(path, "onnxruntime").detect([moving_scene(0).picture])[0]) == 3

@@ -20,8 +20,8 @@ from support.ray_cluster import ENVIRONMENT, ray_cluster
 from yolo_trt_ros.cli.main import VERBS
 from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.models.description import read_description
-from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
+from yolo_trt_ros.settings.config import from_parameters
+from yolo_trt_ros.settings.parameter_file import read_parameter_file
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -75,7 +75,7 @@ def check_yaml(text, folder):
         assert read_description(file).anchors
     else:
         given = read_parameter_file(file, "/yolo") if named else yaml.safe_load(text)
-        assert not CheckedParameters(given).foreign
+        from_parameters(given, ours_alone=given)
 
 
 def run_command(words, folder):

@@ -16,8 +16,8 @@ from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
 from yolo_trt_ros.models.description import read_description
 from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
-from yolo_trt_ros.pipeline.parameters.table import PARAMETERS
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.system.extras import how_to_install
 
 ROOT = Path(__file__).parents[2]
@@ -75,7 +75,7 @@ def test_parameter_files_use_the_wildcard_and_no_empty_list(path):
     ((node, content),) = yaml.safe_load(path.read_text()).items()
     values = content["ros__parameters"]
     assert node == "/**" and [] not in values.values()
-    assert set(values) <= {spec.name for spec in PARAMETERS} | set(values.get("cameras", ()))
+    assert set(values) <= set(SETTINGS) | set(values.get("cameras", ()))
 
 
 @pytest.mark.parametrize(

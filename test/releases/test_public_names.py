@@ -12,9 +12,10 @@ import yaml
 from yolo_trt_ros import Detector, Frame, Result
 from yolo_trt_ros.cli.main import VERBS
 from yolo_trt_ros.pipeline.messages.topics import MESSAGE_TYPES
-from yolo_trt_ros.pipeline.parameters.table import DEFAULTS, PARAMETERS, START
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.config import SETTINGS
+from yolo_trt_ros.settings.declaration import START
 
 ROOT = Path(__file__).parents[2]
 RELEASES = {
@@ -38,18 +39,20 @@ def test_each_verb_keeps_its_arguments_flags_and_defaults(name, released):
     flags = {name: action for action in parser._actions for name in action.option_strings}
     for name, default in released["flags"].items():
         action = flags[name]
-        if verb == "replay" and action.default is None and default:
-            # There, what no flag or parameter file sets is the parameter's default.
-            action.default = DEFAULTS.get(action.dest) or DEFAULTS.get(f"{action.dest}_threshold")
-        assert ("switch" if action.nargs == 0 else action.default) == default, name
+        found = "switch" if action.nargs == 0 else action.default
+        if found is None and default and action.dest in SETTINGS:  # what no flag sets
+            found = SETTINGS[action.dest].default
+        assert found == default, name
     assert {name for name, action in flags.items() if action.required} <= {"-o", "--output"}
 
 
 @each_released("parameters")
 def test_each_parameter_keeps_its_default_and_its_values(name, released):
-    (spec,) = [s for s in PARAMETERS if s.name == name]
+    spec = SETTINGS[name]
     assert (spec.default, type(spec.default)) == (released["default"], type(released["default"]))
-    assert [spec.parse(value) for value in released["takes"]] == released["takes"]
+    assert [spec.parse(value) for value in released["takes"]] == [
+        None if spec.is_optional and value == spec.default else value for value in released["takes"]
+    ]
     assert spec.changes != START or not released["live"]
 
 

@@ -13,11 +13,10 @@ from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.models.description import Description, read_description
 from yolo_trt_ros.models.metadata import combined
-from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
-from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.config import SETTINGS, Config, from_parameters
+from yolo_trt_ros.settings.parameter_file import read_parameter_file
 from yolo_trt_ros.system.files import digest
 
 STORED = Path(__file__).with_name("f7ba2d5")
@@ -131,4 +130,4 @@ def test_a_harvested_data_set(cli, truth):
 
 def test_the_file_with_every_parameter():
     given = read_parameter_file(LATER / "parameters.yaml", "/yolo")
-    assert given.keys() <= DEFAULTS.keys() and CheckedParameters(given).values == DEFAULTS
+    assert given.keys() <= SETTINGS.keys() and from_parameters(given) == Config()

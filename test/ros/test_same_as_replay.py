@@ -9,10 +9,10 @@ from visualization_msgs.msg import MarkerArray
 
 from support.bags import rgbd_messages, write_messages
 from support.ros import image_message, replayed, seconds
-from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.ros.parameters import given_parameters
 from yolo_trt_ros.sample.scene import moving_scene, render
+from yolo_trt_ros.settings.config import from_parameters
+from yolo_trt_ros.settings.parameter_file import read_parameter_file
 
 SCENES = [moving_scene(k / 10, 320, 240) for k in range(24)]
 TYPES = {
@@ -114,9 +114,8 @@ def test_a_parameter_file_means_what_it_does_to_rclpy(ros, tmp_path, name):
     given = given_parameters(node)
     node.destroy_node()
     expected, found = (
-        CheckedParameters(v) for v in (given, read_parameter_file(path, "/a/b/yolo"))
+        from_parameters(v, v) for v in (given, read_parameter_file(path, "/a/b/yolo"))
     )
-    assert given and not found.foreign
-    for values in (expected.values, found.values):
-        values["class_thresholds"] = {k: float(v) for k, v in values["class_thresholds"].items()}
-    assert found.values == expected.values
+    for config in (expected, found):
+        config.class_thresholds.update({k: float(v) for k, v in config.class_thresholds.items()})
+    assert given and found == expected

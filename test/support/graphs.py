@@ -143,13 +143,13 @@ def engine_as_is(graph_path, header=None):
     import json
 
     from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
-    from yolo_trt_ros.convert.options import BuildOptions
     from yolo_trt_ros.engines.builder import build_plan
     from yolo_trt_ros.gpu.context import in_context
+    from yolo_trt_ros.settings.groups import BuildSettings
 
     graph = graph_path.read_bytes()
     network = OnnxRuntimeNetwork(graph)
-    plan = in_context(build_plan)(graph, network.inputs, BuildOptions("fp16"))
+    plan = in_context(build_plan)(graph, network.inputs, BuildSettings("fp16"))
     text = json.dumps(dict(network.metadata) if header is None else header).encode()
     engine = graph_path.with_suffix(".engine")
     engine.write_bytes((len(text).to_bytes(4, "little") + text if text != b"{}" else b"") + plan)

@@ -9,10 +9,10 @@ from support.sensor_messages import info_message, tf_message
 from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.pipeline.messages.topics import MESSAGE_TYPES
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial.locator import Locator
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
+from yolo_trt_ros.settings.config import from_parameters
 
 
 def xyz(vector):
@@ -22,8 +22,8 @@ def xyz(vector):
 class Locating:
     def __init__(self, info=None, names=("crate",), **given):
         sensor = {} if "cloud_topic" in given else {"depth_topic": "/depth"}
-        values = CheckedParameters({"camera_info_topic": "/info", **sensor, **given}).values
-        self.transforms, self.names, self.is_tracking = TransformBuffer(), names, values["tracking"]
+        values = from_parameters({"camera_info_topic": "/info", **sensor, **given})
+        self.transforms, self.names, self.is_tracking = TransformBuffer(), names, values.tracking
         self.locator = Locator(values, self, self.transforms, 0)
         self.messages, self.faults = defaultdict(list), []
         self.locator.add_camera_info("camera_info_topic", info or info_message())

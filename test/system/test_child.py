@@ -11,7 +11,7 @@ from yolo_trt_ros.system.files import read_small
 
 
 def call(function, *arguments):
-    return call_in_child(function, *arguments, tick=lambda: None)
+    return call_in_child(function, *arguments)
 
 
 def test_a_bug_is_an_internal_error_with_the_childs_traceback():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -99,19 +98,11 @@ def open_with_delegate(
     input_size: tuple[int, int] | None,
     threads: int,
     delegate: tuple[str, Mapping[str, str]],
-    tick: Any,
 ) -> LiteRtNetwork:
     """Use the delegate only if it survives loading, building and one inference in a child."""
     plain = LiteRtNetwork(path, input_size, threads)
-    deadline = time.monotonic() + DELEGATE_CHECK_SECONDS
-
-    def watch() -> None:
-        tick()
-        if time.monotonic() > deadline:
-            raise InputError(f"no answer in {DELEGATE_CHECK_SECONDS} s")
-
     try:
-        call_in_child(_run_once, path, delegate, tick=watch)
+        call_in_child(_run_once, path, delegate, timeout=DELEGATE_CHECK_SECONDS)
     except (ChildDied, ChildFailed, InputError) as error:
         verb = "crashed" if isinstance(error, ChildDied) else "failed"
         why = error.summary if isinstance(error, ChildFailed) else error

@@ -16,6 +16,7 @@ from yolo_trt_ros.core.frame import Frame, check_size
 from yolo_trt_ros.io.pictures import list_pictures, load_picture
 from yolo_trt_ros.offline.bench import measure
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.groups import AUTO, DETECTOR_GROUPS
 from yolo_trt_ros.system.files import write_atomically
 
 
@@ -42,9 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flag("--frames", type=int, default=200, metavar="N", help="default: 200")
     flag("--json", type=common.user_path, metavar="FILE", help="write the figures")
-    common.add_detector_flags(parser)
-    common.add_framing_flags(parser)
-    common.add_classifier_flags(parser)
+    common.add_flags(parser, *DETECTOR_GROUPS)
 
 
 def _frames(arguments: argparse.Namespace) -> list[Frame]:
@@ -65,7 +64,7 @@ def _compare_buffers(
 ) -> dict[str, dict[str, float]]:
     """Mapped memory saves two copies, but an Orin's GPU does not cache it."""
     other = "copied" if usual["buffers"] == "mapped" else "mapped"
-    with common.load_model(arguments.model, arguments, buffers=other) as loaded:
+    with common.load_model(arguments, buffers=other) as loaded:
         runs = {usual["buffers"]: usual, other: measure(loaded, frames, arguments.frames)}
     compared = {}
     for name, figures in runs.items():
@@ -81,8 +80,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--frames must be 1 or more")
     refuse_overwriting(arguments, arguments.json)
     frames = _frames(arguments)
-    with common.load_model(arguments.model, arguments) as loaded:
-        common.check_measured_precision(loaded, arguments.given_precision)
+    with common.load_model(arguments) as loaded:
+        common.check_measured_precision(loaded, arguments.precision)
         figures = measure(loaded, frames, arguments.frames)
     print(
         "{backend}, {precision}; {frame} frames with {detections:.1f} detections".format(**figures)
@@ -93,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
         for part, value in figures["on_gpu_ms"].items() if stage == "GPU" else ():
             print(f"  {part:18}{value:10.3f}")
     print(f"{figures['frames_per_second']:.1f} frames a second when frames overlap")
-    if figures["buffers"] and arguments.buffers in (None, "auto"):
+    if figures["buffers"] and common.config_of(arguments).buffers == AUTO:
         figures["by_buffers"] = _compare_buffers(arguments, frames, figures)
     if arguments.json:
         write_atomically(arguments.json, json.dumps(figures, indent=1).encode())

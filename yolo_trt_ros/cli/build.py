@@ -11,11 +11,11 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import choose_backend, open_engine
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.models.description import parse_description
 from yolo_trt_ros.models.metadata import combined, embed
-from yolo_trt_ros.models.source import KIND_OF_SUFFIX
+from yolo_trt_ros.models.source import KIND_OF_SUFFIX, source_of
+from yolo_trt_ros.settings.groups import BuildSettings, ModelSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flag("--min-size", metavar="WxH", help="the smallest input that a dynamic engine shall take")
     flag("--max-size", metavar="WxH", help="the largest")
-    common.add_model_flags(parser)
-    common.add_build_flags(parser)
+    common.add_flags(parser, ModelSettings, BuildSettings)
 
 
 def _size(text: str | None, flag: str) -> tuple[int, int] | None:
@@ -39,8 +38,8 @@ def _size(text: str | None, flag: str) -> tuple[int, int] | None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, output = Settings(**common.settings_of(arguments)), arguments.output
-    source, options = settings.source(arguments.model), settings.load_options()
+    config, output = common.config_of(arguments), arguments.output
+    source = source_of(config)
     if source.kind not in ("onnx", "darknet"):
         raise InputError(f"{source} holds no graph to build from; give the .onnx or .cfg file")
     if output and KIND_OF_SUFFIX.get(output.suffix.lower()) != "engine":
@@ -52,9 +51,9 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(arguments, output, output and output.with_name(f"{output.name}.json"))
     choose_backend("tensorrt", source)
     sizes = _size(arguments.min_size, "--min-size"), _size(arguments.max_size, "--max-size")
-    options = replace(options, build=replace(options.build, min_size=sizes[0], max_size=sizes[1]))
+    config = replace(config, min_size=sizes[0], max_size=sizes[1])
     with common.progress_bar():
-        network, engine = open_engine(source, options)
+        network, engine = open_engine(source, config)
     network.close()
     print(summary(engine))
     if choice := engine.record.get("choice"):

@@ -12,6 +12,7 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.cache_contents import Entry, cache_entries
+from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.system.files import default_cache_dir
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="prune the longest unused down to this size",
     )
     flag("--all", action="store_true", help="prune everything")
-    flag("--cache-dir", type=common.user_path, metavar="DIR", help="default: ~/.cache/yolo_trt_ros")
+    flag("--cache-dir", type=common.user_path, metavar="DIR", help=SETTINGS["cache_dir"].help)
 
 
 def _unwanted(entries: list[Entry], arguments: argparse.Namespace) -> list[Entry]:

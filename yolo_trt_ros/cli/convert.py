@@ -11,8 +11,9 @@ from yolo_trt_ros.convert.graph.editing import add_metadata, metadata_of
 from yolo_trt_ros.convert.precision.calibration_cache import CalibrationCache
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import log_findings
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.models.metadata import combined, embed
+from yolo_trt_ros.models.source import source_of
+from yolo_trt_ros.settings.groups import BuildSettings, ModelSettings
 from yolo_trt_ros.system.files import write_atomically
 
 
@@ -25,13 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="also write the INT8 scales as a calibration cache",
     )
-    common.add_model_flags(parser)
-    common.add_build_flags(parser)
+    common.add_flags(parser, ModelSettings, BuildSettings)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = Settings(**common.settings_of(arguments))
-    source, options = settings.source(arguments.model), settings.load_options().build
+    source = source_of(options := common.config_of(arguments))
     refuse_overwriting(arguments, arguments.output, arguments.write_cache)
     common.warn_of_builder_flags(arguments)
     if arguments.output.suffix.lower() != ".onnx":

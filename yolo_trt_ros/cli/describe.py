@@ -15,11 +15,11 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import plain_network
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.io.pictures import sample_frames, shrunk
 from yolo_trt_ros.models.description import FORMAT_VERSION, Description
-from yolo_trt_ros.models.source import ModelSource
+from yolo_trt_ros.models.source import ModelSource, source_of
 from yolo_trt_ros.offline.describe import Trial, contact_sheet, rank
+from yolo_trt_ros.settings.groups import ModelSettings
 from yolo_trt_ros.system.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("pictures", nargs="+", type=common.user_path, help=common.PICTURES_HELP)
     flag("-o", "--output", type=common.user_path, required=True, metavar="FILE.yaml")
     flag("--max-pictures", type=int, default=40, metavar="N", help="default: 40")
-    common.add_model_flags(parser)
+    common.add_flags(parser, ModelSettings)
 
 
 def _text(description: Description, source: ModelSource, folder: Path) -> str:
@@ -61,18 +61,18 @@ def _show(trials: list[Trial]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    output, settings = arguments.output, Settings(**common.settings_of(arguments))
+    output, config = arguments.output, common.config_of(arguments)
     sheet = output.with_name(f"{output.stem}.overlay.jpg")
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"the output {output} must end in .yaml")
     if arguments.max_pictures < 1:
         raise InputError("--max-pictures must be 1 or more")
     refuse_overwriting(arguments, output, sheet)
-    source, scaled = settings.source(arguments.model), partial(shrunk, longest_side=LONGEST_SIDE)
+    source, scaled = source_of(config), partial(shrunk, longest_side=LONGEST_SIDE)
     frames = sample_frames(
         arguments.pictures, arguments.max_pictures, common.topic_of(arguments), scaled
     )
-    with plain_network(source, settings.load_options()) as network, common.progress_bar():
+    with plain_network(source, config) as network, common.progress_bar():
         trials = rank(network, source.description, frames)
     _show(trials)
     if not (trials[0].found_again or trials[0].symptom):

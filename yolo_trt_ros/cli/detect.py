@@ -14,6 +14,7 @@ from yolo_trt_ros.io.pictures import list_pictures
 from yolo_trt_ros.offline.coco import image_ids, result_entries
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 from yolo_trt_ros.pipeline.overlay import draw_overlay
+from yolo_trt_ros.settings.groups import DETECTOR_GROUPS
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import write_atomically
 
@@ -25,9 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--json", type=common.user_path, metavar="FILE", help="write a COCO results list"
     )
     parser.add_argument("--out", type=common.user_path, metavar="DIR", help="write overlays")
-    common.add_detector_flags(parser)
-    common.add_framing_flags(parser)
-    common.add_classifier_flags(parser)
+    common.add_flags(parser, *DETECTOR_GROUPS)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -36,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     overlays = PictureFolder(arguments.out) if arguments.out else None
     entries: dict[str, list[str]] = {}
     problems: list[str] = []
-    with common.load_model(arguments.model, arguments) as loaded:
+    with common.load_model(arguments) as loaded:
         if arguments.json and loaded.model.layout.task.has_masks:
             require("pycocotools.mask", "--json with masks")
         masks = bool(arguments.json or overlays)

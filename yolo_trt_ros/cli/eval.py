@@ -11,7 +11,6 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.detector.settings import MAX_DETECTIONS_LIMIT, Settings
 from yolo_trt_ros.offline.evaluation import plots
 from yolo_trt_ros.offline.evaluation.annotations import Annotations
 from yolo_trt_ros.offline.evaluation.class_figures import confusion_matrix
@@ -22,6 +21,8 @@ from yolo_trt_ros.offline.evaluation.evaluate import (
     evaluate,
 )
 from yolo_trt_ros.offline.evaluation.yolo_data import YoloData, label_file
+from yolo_trt_ros.settings.config import SETTINGS
+from yolo_trt_ros.settings.groups import RUNNING_A_MODEL
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import write_atomically
 
@@ -41,8 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--split", metavar="NAME", help="of a data.yaml (default: val, or its only one)")
     flag("--json", type=common.user_path, metavar="FILE", help="write the figures")
     flag("--plots", type=common.user_path, metavar="DIR", help="draw the curves and the confusion")
-    common.add_detector_flags(parser, score=0.001, iou=0.7)
-    common.add_framing_flags(parser)
+    common.add_flags(parser, *RUNNING_A_MODEL, score_threshold=0.001, iou_threshold=0.7)
 
 
 def _truth(arguments: argparse.Namespace) -> Annotations | YoloData:
@@ -80,11 +80,10 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         pictures = annotated_pictures(arguments.pictures, truth)
     most = max(len(picture.objects) for picture in pictures.values())
-    room = arguments.max_detections or min(
-        max(2 * most, Settings.max_detections), MAX_DETECTIONS_LIMIT
-    )
-    with common.load_model(arguments.model, arguments, max_detections=room) as loaded:
-        common.check_measured_precision(loaded, arguments.given_precision)
+    usual = SETTINGS["max_detections"]
+    room = arguments.max_detections or min(max(2 * most, usual.default), max(usual.limits or ()))
+    with common.load_model(arguments, max_detections=room) as loaded:
+        common.check_measured_precision(loaded, arguments.precision)
         found = evaluate(loaded, pictures, truth)
     figures: dict[str, Any] = {"pictures": len(pictures)}
     count = f"{len(pictures)} of the {len(truth.pictures)} annotated pictures"

@@ -20,6 +20,7 @@ from yolo_trt_ros.io.pictures import Picture, list_pictures
 from yolo_trt_ros.offline.harvest.choice import Shortlist, Sighting, with_reasons
 from yolo_trt_ros.offline.harvest.data_set import chosen, write_data_set
 from yolo_trt_ros.offline.pictures import detect_each
+from yolo_trt_ros.settings.groups import RUNNING_A_MODEL
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--second", metavar="MODEL", help="also take the frames on which this model differs")
     flag("--limit", type=common.count, default=200, metavar="N", help="pictures (default: 200)")
     flag("--unsure-below", type=common.fraction, default=0.5, metavar="S", help="default: 0.5")
-    common.add_detector_flags(parser)
-    common.add_framing_flags(parser)
+    common.add_flags(parser, *RUNNING_A_MODEL)
 
 
 def _sightings(
@@ -58,10 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
     problems: list[str] = []
     shortlist = Shortlist(arguments.limit)
     with ExitStack() as stack:
-        first, second = stack.enter_context(common.load_model(arguments.model, arguments)), None
+        first, second = stack.enter_context(common.load_model(arguments)), None
         if arguments.second:
-            own = {"description": None, "labels": None, "input_size": None}
-            second = stack.enter_context(common.load_model(arguments.second, arguments, **own))
+            own = {"model": arguments.second, "description": "", "labels": "", "input_size": ""}
+            second = stack.enter_context(common.load_model(arguments, **own))
             if set(first.model.names).isdisjoint(second.model.names):
                 raise InputError("the two models share no class name; give --second a description")
         sightings = _sightings(first, second, pictures, problems)

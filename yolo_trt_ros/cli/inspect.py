@@ -13,10 +13,9 @@ from yolo_trt_ros.detector.backends import (
     plain_network,
     probe_source,
 )
-from yolo_trt_ros.detector.settings import Settings
 from yolo_trt_ros.engines.cache import summary
-from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.models.source import ModelSource, source_of
+from yolo_trt_ros.settings.groups import ModelSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "pictures", nargs="*", type=common.user_path, help="also audit the activations on these"
     )
-    common.add_model_flags(parser)
+    common.add_flags(parser, ModelSettings)
 
 
 def _show_cache(path: Path) -> None:
@@ -52,7 +51,9 @@ def _show_model(network: Network, source: ModelSource) -> None:
 
 
 def _show_audit(source: ModelSource, arguments: argparse.Namespace) -> None:
-    graph = require("yolo_trt_ros.convert.conversion", "the FP16 audit").FloatGraph(source)
+    from yolo_trt_ros.convert.conversion import FloatGraph
+
+    graph = FloatGraph(source)
     frames = (
         graph.pictures(arguments.pictures, common.topic_of(arguments)) if arguments.pictures else []
     )
@@ -73,9 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
     if looks_like_cache(path):
         _show_cache(path)
         return 0
-    settings = Settings(**common.settings_of(arguments))
-    source, options = settings.source(arguments.file), settings.load_options()
-    with plain_network(source, options) as network:
+    source = source_of(config := common.config_of(arguments, model=arguments.file))
+    with plain_network(source, config) as network:
         _show_model(network, source)
     if source.kind == "engine" and (file := read_engine(source.path)).record:
         print(f"built     with {file.record['tensorrt']} on {file.record['gpu']}: {summary(file)}")

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import argparse
 import logging
-from typing import Any
+from pathlib import Path
 
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.many_bags import replay_many
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.detector.settings import JPEG_DECODERS
 from yolo_trt_ros.io.bags.finding import holds_bags
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.bags.writer import STORAGES, refuse_existing
 from yolo_trt_ros.offline.many_bags.job import Job
-from yolo_trt_ros.pipeline.parameters.file import named_for, read_parameter_file
-from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
-from yolo_trt_ros.pipeline.parameters.values import (
-    FOREIGN,
-    CheckedParameters,
-    idle_parameters,
+from yolo_trt_ros.settings.config import Config, from_parameters
+from yolo_trt_ros.settings.groups import (
+    DETECTOR_GROUPS,
+    CameraSettings,
+    NodeSettings,
+    PipelineSettings,
 )
+from yolo_trt_ros.settings.parameter_file import named_for, read_parameter_file
 from yolo_trt_ros.system.files import user_path
 
 log = logging.getLogger(__name__)
-_ONLY_FOR_THE_NODE = ("autostart", "build_only", "on_demand", "queue_size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,60 +64,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also write the first camera's overlay, .mp4 or .avi",
     )
     flag("--no-masks", action="store_true", help="leave the mask topics out")
-    flag("--tracking", action="store_true", help="fill in Detection2D.id")
-    flag("--no-tracking", action="store_false", dest="tracking", help="whatever the file says")
-    flag(
-        "--no-camera-motion",
-        action="store_false",
-        dest="camera_motion",
-        default=None,
-        help="track as if the camera stood still",
-    )
-    flag("--track-timeout", type=float, metavar="SECONDS", help="default: 1")
-    flag("--jpeg-decoder", choices=JPEG_DECODERS, help="default: auto")
-    flag("--class-id-format", choices=("name", "index"), help="default: name")
     flag(
         "--name",
         default="/yolo",
         help="the node's full name, in the parameter file and the output topics (default: /yolo)",
     )
-    common.add_detector_flags(parser)
-    common.add_framing_flags(parser)
-    common.add_classifier_flags(parser)
-    # A flag that is not given leaves the file's value, or else the node's default.
-    parser.set_defaults(backend=None, precision=None, score=None, iou=None, tracking=None)
+    common.add_flags(
+        parser, *DETECTOR_GROUPS, CameraSettings, PipelineSettings, also="jpeg_decoder"
+    )
 
 
-def _from_file(arguments: argparse.Namespace, node: str) -> dict[str, Any]:
-    if not (path := arguments.params_file):
-        return dict(DEFAULTS)
+def _from_file(path: Path, node: str) -> Config:
     given = read_parameter_file(path, node)
     try:
-        checked = CheckedParameters(given, named_for(path, node))
+        config = from_parameters(given, named_for(path, node))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    if checked.foreign:
-        log.warning("%s: %s", path, FOREIGN.format(", ".join(checked.foreign)))
-    for name in _ONLY_FOR_THE_NODE:
-        if checked.values[name] != DEFAULTS[name]:
-            log.info("%s: %s is for the live node, and has no effect here", path, name)
-    return checked.values
-
-
-def _with_flags(values: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = {
-        **vars(arguments),
-        "score_threshold": arguments.score,
-        "iou_threshold": arguments.iou,
-        "classes": None if arguments.classes is None else common.classes_of(arguments),
-        "class_thresholds": {**values["class_thresholds"], **common.class_thresholds_of(arguments)},
-        "delegate_options": {**values["delegate_options"], **dict(arguments.delegate_option or ())},
-    }
-    # A flag holds for every camera.
-    plain = {name: name.rpartition(".")[2] for name in values}
-    return {
-        name: values[name] if flags.get(key) is None else flags[key] for name, key in plain.items()
-    }
+    for each in config.given(NodeSettings):
+        log.info("%s: %s is for the live node, and has no effect here", path, each.name)
+    return config
 
 
 def _job_of(arguments: argparse.Namespace) -> Job:
@@ -127,13 +91,13 @@ def _job_of(arguments: argparse.Namespace) -> Job:
         if first.is_dir() or is_bag(first):  # MODEL was left out
             arguments.model, arguments.bag = None, [first, *arguments.bag]
     node = "/" + arguments.name.strip("/")
-    values = _with_flags(_from_file(arguments, node), arguments)
-    if not values["model"]:
+    from_file = _from_file(arguments.params_file, node) if arguments.params_file else Config()
+    config = common.config_of(arguments, from_file)
+    if not config.model:
         raise InputError("give MODEL and BAG, or BAG and a --params-file that sets `model`")
-    for warning in idle_parameters(values):
-        log.warning("%s", warning)
+    config.warn_of_unused()
     options = (not arguments.no_masks, arguments.with_input, arguments.storage)
-    return Job(values, node, arguments.topics or (), *options, may_replace=arguments.redo)
+    return Job(config, node, arguments.topics or (), *options, may_replace=arguments.redo)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -11,12 +11,12 @@ import numpy as np
 from yolo_trt_ros.checks.agreement import Tolerances
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
-from yolo_trt_ros.convert.options import AUTO, PRECISIONS
-from yolo_trt_ros.detector.backends import BACKEND_CHOICES
 from yolo_trt_ros.io.overlay_files import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
 from yolo_trt_ros.offline.verify import Verification, verify
 from yolo_trt_ros.pipeline.overlay import draw_overlay
+from yolo_trt_ros.settings.config import SETTINGS
+from yolo_trt_ros.settings.groups import AUTO, RUNNING_A_MODEL
 from yolo_trt_ros.system.files import write_atomically
 
 
@@ -53,8 +53,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "candidate", help="the model under test; --backend applies to it, and --precision on a GPU"
     )
     flag("pictures", nargs="+", type=common.user_path, help=common.PICTURES_HELP)
-    flag("--reference-backend", choices=BACKEND_CHOICES, help="default: as --backend")
-    flag("--reference-precision", choices=PRECISIONS, default="fp32", help="default: fp32")
+    flag("--reference-backend", choices=SETTINGS["backend"].choices, help="default: as --backend")
+    flag(
+        "--reference-precision",
+        choices=SETTINGS["precision"].choices,
+        default="fp32",
+        help="default: fp32",
+    )
     flag("--min-matched", type=common.fraction, default=0.95, metavar="SHARE", help="default: 0.95")
     flag(
         "--out",
@@ -64,28 +69,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flag("--json", type=common.user_path, metavar="FILE", help="write the figures")
     add_tolerance_flags(parser)
-    common.add_detector_flags(parser)
+    common.add_flags(parser, *RUNNING_A_MODEL)
 
 
 def _measure(arguments: argparse.Namespace) -> Verification:
     pictures = list_pictures(arguments.pictures, common.topic_of(arguments))
-    limits = tolerances_of(arguments, arguments.score + arguments.score_tolerance)
+    limits = tolerances_of(
+        arguments, common.config_of(arguments).score_threshold + arguments.score_tolerance
+    )
     backend, precision = (
         arguments.reference_backend or arguments.backend,
         arguments.reference_precision,
     )
     plain: dict[str, object] = {"buffers": "auto", "optimization_level": None}
     if precision not in ("int8", AUTO):
-        plain.update(calibration=None, dla_core=None)
+        plain.update(calibration="", dla_core=None)
     with ExitStack() as stack:
         reference = stack.enter_context(
             common.load_model(
-                arguments.reference, arguments, backend=backend, precision=precision, **plain
+                arguments, model=arguments.reference, backend=backend, precision=precision, **plain
             )
         )
-        candidate = stack.enter_context(common.load_model(arguments.candidate, arguments))
+        candidate = stack.enter_context(common.load_model(arguments, model=arguments.candidate))
         common.check_measured_precision(reference, precision)
-        common.check_measured_precision(candidate, arguments.given_precision)
+        common.check_measured_precision(candidate, arguments.precision)
         if arguments.reference == arguments.candidate and "tensorrt" not in (
             reference.backend,
             candidate.backend,

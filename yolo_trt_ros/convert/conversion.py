@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +20,6 @@ from yolo_trt_ros.convert.graph.nms import without_graph_nms
 from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_plugin
 from yolo_trt_ros.convert.graph.residuals import with_folded_sums
 from yolo_trt_ros.convert.graph.splits import without_rejoined_splits
-from yolo_trt_ros.convert.options import AUTO, BuildOptions, shares_of
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
 from yolo_trt_ros.convert.precision.foreign_int8 import (
     refuse_integer_operators,
@@ -50,6 +50,7 @@ from yolo_trt_ros.models.tasks import CLASSIFY
 from yolo_trt_ros.models.tensors import InputGeometry, image_input
 from yolo_trt_ros.models.views.view import View
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
+from yolo_trt_ros.settings.groups import AUTO, BuildSettings
 
 log = logging.getLogger(__name__)
 MAX_CALIBRATION_PICTURES = 500
@@ -108,6 +109,11 @@ class FloatGraph:
         return [*audit_weights(self.body), *audit_activations(self.body, self.inputs(frames))]
 
 
+def shares_of(precisions: Iterable[str]) -> dict[str, float]:
+    counts = Counter(precisions)
+    return {name: round(count / sum(counts.values()), 3) for name, count in sorted(counts.items())}
+
+
 @dataclass(frozen=True)
 class Converted:
     reference: FloatGraph
@@ -150,7 +156,7 @@ def _calibrated_scales(
 
 
 def _to_int8(
-    graph: FloatGraph, options: BuildOptions, frames: list[Frame], kept: frozenset[str]
+    graph: FloatGraph, options: BuildSettings, frames: list[Frame], kept: frozenset[str]
 ) -> Converted:
     if is_quantised(graph.body):
         return Converted(graph, graph.body, kept, graph.own_scales)
@@ -173,7 +179,7 @@ def _to_int8(
     return Converted(graph, body, kept, scales, frames)
 
 
-def convert(source: ModelSource, options: BuildOptions) -> Converted:
+def convert(source: ModelSource, options: BuildSettings) -> Converted:
     if options.precision == AUTO:
         raise InputError(
             "precision auto is chosen by timing engines, so it gives no ONNX graph; use `yolo_trt "
@@ -192,7 +198,7 @@ def convert(source: ModelSource, options: BuildOptions) -> Converted:
         log.warning("the model's own INT8 scales are dropped; precision int8 alone would keep them")
     frames = [probe_frame()]
     if calibration and not looks_like_cache(calibration):
-        frames = graph.pictures([calibration], options.calibration_topic)
+        frames = graph.pictures([calibration], options.calibration_topic or None)
     if not is_quantised(graph.body):
         if options.precision == "int8" and options.dla_core is None:
             graph.body = with_folded_sums(graph.body)

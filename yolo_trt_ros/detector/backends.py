@@ -16,8 +16,7 @@ from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetw
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.backends.triton import TritonNetwork
 from yolo_trt_ros.checks.probe import probe_model
-from yolo_trt_ros.core.errors import InputError, suggestion
-from yolo_trt_ros.detector.settings import LoadOptions
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.cache import cached_engine
 from yolo_trt_ros.gpu.compiler import nvrtc_version
 from yolo_trt_ros.gpu.context import the_gpu
@@ -28,7 +27,9 @@ from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 from yolo_trt_ros.runners.cuda.runner import CudaRunner
 from yolo_trt_ros.runners.runner import Runner
+from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.files import user_path
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Backend(ABC):
         return ""
 
     @abstractmethod
-    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
+    def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
         """The model, its runner and its precision."""
 
 
@@ -51,17 +52,17 @@ class CpuBackend(Backend):
     """Any Network runs between the CPU stages."""
 
     @abstractmethod
-    def open(self, source: ModelSource, options: LoadOptions) -> Network: ...
+    def open(self, source: ModelSource, config: Config) -> Network: ...
 
-    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
-        if options.buffers != "auto" or options.build.optimization_level is not None:
+    def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
+        if config.buffers != "auto" or config.optimization_level is not None:
             raise InputError(
                 f"buffers and optimization_level apply to TensorRT, and this model runs on "
                 f"{self.name}; leave them unset"
             )
-        network = self.open(source, options)
+        network = self.open(source, config)
         model = probe_source(network, source)
-        return model, CpuRunner(model, network, options.max_detections), "as stored"
+        return model, CpuRunner(model, network, config.max_detections), "as stored"
 
 
 class TensorRt(Backend):
@@ -78,14 +79,14 @@ class TensorRt(Backend):
             ) from error
         return found
 
-    def load(self, source: ModelSource, options: LoadOptions) -> tuple[Model, Runner, str]:
-        asked = options.jpeg_decoder
+    def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
+        asked = config.jpeg_decoder
         if asked in ("gpu", "hardware") and not nvjpeg(asked == "hardware"):
             raise InputError(
                 f"jpeg_decoder is {asked}, but nvJPEG is missing or finds no decoder in the "
                 f"{the_gpu().name}; use auto"
             )
-        network, file = open_engine(source, options)
+        network, file = open_engine(source, config)
         try:
             model = probe_source(network, source)
         except BaseException:
@@ -93,20 +94,17 @@ class TensorRt(Backend):
             raise
         if choice := file.record.get("choice"):
             log.info("%s", choice)
-        mapped = the_gpu().integrated if options.buffers == "auto" else options.buffers == "mapped"
-        jpeg_decoder = options.jpeg_decoder
-        if jpeg_decoder == "auto":  # an integrated GPU is small, and the engine needs all of it
-            jpeg_decoder = "cpu" if the_gpu().integrated else "gpu"
-        runner = CudaRunner(
-            model, network, options.max_detections, options.cache_dir, mapped, jpeg_decoder
-        )
+        mapped = the_gpu().integrated if config.buffers == "auto" else config.buffers == "mapped"
+        if asked == "auto":  # an integrated GPU is small, and the engine needs all of it
+            asked = "cpu" if the_gpu().integrated else "gpu"
+        runner = CudaRunner(model, network, config.max_detections, config.cache_path, mapped, asked)
         return model, runner, file.record.get("options", {}).get("precision", "as built")
 
 
 class OnnxRuntime(CpuBackend):
     name, kinds = "onnxruntime", ("onnx", "darknet")
 
-    def open(self, source: ModelSource, options: LoadOptions) -> Network:
+    def open(self, source: ModelSource, config: Config) -> Network:
         require("onnx", "reading an ONNX or Darknet model")
         from yolo_trt_ros.convert.graph.nms import note_likely_preprocessing
         from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
@@ -114,7 +112,7 @@ class OnnxRuntime(CpuBackend):
 
         graph, size = without_plugin(read_graph(source)), source.description.input_size
         note_likely_preprocessing(graph, size)
-        return OnnxRuntimeNetwork(graph.SerializeToString(), size, options.threads)
+        return OnnxRuntimeNetwork(graph.SerializeToString(), size, config.threads)
 
 
 class LiteRt(CpuBackend):
@@ -123,11 +121,15 @@ class LiteRt(CpuBackend):
     def check(self) -> str:
         return "the model is a TFLite file"
 
-    def open(self, source: ModelSource, options: LoadOptions) -> Network:
-        plain = (source.path, source.description.input_size, options.threads)
-        if options.delegate:
-            return open_with_delegate(*plain, options.delegate, options.tick)
-        return LiteRtNetwork(*plain)
+    def open(self, source: ModelSource, config: Config) -> Network:
+        plain = (source.path, source.description.input_size, config.threads)
+        if not config.delegate:
+            return LiteRtNetwork(*plain)
+        options = {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in config.delegate_options.items()
+        }
+        return open_with_delegate(*plain, (str(user_path(config.delegate)), options))
 
 
 class Triton(CpuBackend):
@@ -136,13 +138,12 @@ class Triton(CpuBackend):
     def check(self) -> str:
         return "the model is a served one"
 
-    def open(self, source: ModelSource, options: LoadOptions) -> Network:
-        return TritonNetwork(source.address, source.description.input_size, options.triton_timeout)
+    def open(self, source: ModelSource, config: Config) -> Network:
+        return TritonNetwork(source.address, source.description.input_size, config.triton_timeout)
 
 
 # `auto` takes the first that reads the file and has its hardware.
 BACKENDS = {backend.name: backend for backend in (TensorRt(), OnnxRuntime(), LiteRt(), Triton())}
-BACKEND_CHOICES = ("auto", *BACKENDS)
 
 
 def backends_for(source: ModelSource) -> list[Backend]:
@@ -151,11 +152,6 @@ def backends_for(source: ModelSource) -> list[Backend]:
 
 def choose_backend(asked: str, source: ModelSource) -> tuple[Backend, str]:
     """The back end and the reason for it."""
-    if asked not in BACKEND_CHOICES:
-        raise InputError(
-            f"backend is {asked!r}{suggestion(asked, BACKEND_CHOICES)}; use one of "
-            f"{', '.join(BACKEND_CHOICES)}"
-        )
     possible = backends_for(source)
     wanted = [backend for backend in possible if asked in ("auto", backend.name)]
     if not wanted:
@@ -171,17 +167,16 @@ def choose_backend(asked: str, source: ModelSource) -> tuple[Backend, str]:
     )
 
 
-def open_engine(source: ModelSource, options: LoadOptions) -> tuple[TensorRtNetwork, EngineFile]:
+def open_engine(source: ModelSource, config: Config) -> tuple[TensorRtNetwork, EngineFile]:
     load_plugins(source.description.plugin_libraries or ())
-    build = options.build
 
     def opened(file: EngineFile) -> tuple[TensorRtNetwork, EngineFile]:
-        dla_core = file.record.get("options", {}).get("dla_core", build.dla_core)
+        dla_core = file.record.get("options", {}).get("dla_core", config.dla_core)
         size = source.description.input_size
-        return TensorRtNetwork(file, size, build.batch, dla_core, options.cache_dir), file
+        return TensorRtNetwork(file, size, config.largest_batch, dla_core, config.cache_path), file
 
     if source.kind == "engine":
-        if build.optimization_level is not None:
+        if config.optimization_level is not None:
             raise InputError(f"{source.path} is built already; leave optimization_level unset")
         file = read_engine(source.path)
         here = the_gpu().multiprocessors
@@ -196,22 +191,22 @@ def open_engine(source: ModelSource, options: LoadOptions) -> tuple[TensorRtNetw
             raise InputError(
                 f"{source.path} does not load: {error}; {_rebuild_advice(file)}"
             ) from error
-    file = cached_engine(source, build, options.cache_dir, options.tick)
+    file = cached_engine(source, config)
     try:
         return opened(file)
     except EngineLoadError:
-        return opened(cached_engine(source, build, options.cache_dir, options.tick, unless=file))
+        return opened(cached_engine(source, config, unless=file))
 
 
 @contextmanager
-def plain_network(source: ModelSource, options: LoadOptions) -> Iterator[Network]:
+def plain_network(source: ModelSource, config: Config) -> Iterator[Network]:
     """For looking into a model: on the CPU unless it is an engine, so that nothing is built."""
     on_cpu = [backend for backend in backends_for(source) if isinstance(backend, CpuBackend)]
     if on_cpu:
-        yield on_cpu[0].open(source, options)
+        yield on_cpu[0].open(source, config)
         return
     choose_backend("tensorrt", source)
-    with closing(open_engine(source, options)[0]) as engine:
+    with closing(open_engine(source, config)[0]) as engine:
         yield engine
 
 

@@ -13,7 +13,6 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.checks.probe import probe_frame
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import Backend, CpuBackend, backends_for, open_engine
-from yolo_trt_ros.detector.settings import LoadOptions, Settings
 from yolo_trt_ros.models import classifier as classifiers
 from yolo_trt_ros.models.classes.names import class_names
 from yolo_trt_ros.models.classes.selection import class_indices
@@ -25,26 +24,27 @@ from yolo_trt_ros.models.tensors import image_input
 from yolo_trt_ros.runners.classifier import Classifier, CpuCrops
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.runners.cuda.crops import CudaCrops
+from yolo_trt_ros.settings.config import Config
 
 log = logging.getLogger(__name__)
 CROPS_A_BATCH = 16
 
 
-def classifier_source(settings: Settings) -> ModelSource | None:
-    if not settings.classifier:
+def classifier_source(config: Config) -> ModelSource | None:
+    if not config.classifier:
         return None
-    labels = settings.classifier_labels
+    labels = config.classifier_labels
     names = class_names(labels, Path()) if labels else None
-    source = locate(settings.classifier, Description(task=CLASSIFY, names=names))
+    source = locate(config.classifier, Description(task=CLASSIFY, names=names))
     if unused := sorted(source.description.as_dict().keys() - classifiers.KEYS):
         raise InputError(f"`{unused[0]}` does not apply to the classifier {source}; remove it")
     return source
 
 
-def chosen_classes(settings: Settings, names: Sequence[str]) -> np.ndarray:
-    wanted = settings.classifier_classes or ()
+def chosen_classes(config: Config, names: Sequence[str]) -> np.ndarray:
+    wanted = config.classifier_classes
     is_chosen = np.full(len(names), not wanted)
-    for name in wanted.split(",") if isinstance(wanted, str) else wanted:
+    for name in wanted:
         try:
             is_chosen[class_indices(name, names)] = True
         except InputError as error:
@@ -69,37 +69,37 @@ def _probed(network: Network, source: ModelSource) -> ClassifierModel:
     return classifier
 
 
-def _on_gpu(source: ModelSource, is_chosen: np.ndarray, options: LoadOptions) -> Classifier:
+def _on_gpu(source: ModelSource, is_chosen: np.ndarray, config: Config) -> Classifier:
     if source.kind not in ("onnx", "engine"):
         raise InputError("beside TensorRT it must be an .onnx or .engine file")
     # INT8 would need pictures of crops, and the DLA is the detector's.
     build = replace(
-        options.build,
-        precision="fp32" if options.build.precision == "fp32" else "fp16",
-        calibration=None,
-        calibration_topic=None,
+        config,
+        precision="fp32" if config.precision == "fp32" else "fp16",
+        calibration="",
+        calibration_topic="",
         batch=CROPS_A_BATCH,
         dla_core=None,
-        optimization_level=None if source.kind == "engine" else options.build.optimization_level,
+        optimization_level=None if source.kind == "engine" else config.optimization_level,
     )
-    network, _ = open_engine(source, replace(options, build=build))
+    network, _ = open_engine(source, build)
     try:
         classifier = _probed(network, source)
-        return Classifier(classifier, CudaCrops(classifier, network, options.cache_dir), is_chosen)
+        return Classifier(classifier, CudaCrops(classifier, network, config.cache_path), is_chosen)
     except BaseException:
         network.close()
         raise
 
 
 def load_classifier(
-    source: ModelSource, is_chosen: np.ndarray, beside: Backend, options: LoadOptions
+    source: ModelSource, is_chosen: np.ndarray, beside: Backend, config: Config
 ) -> Classifier:
     try:
         if beside.needs_gpu:
-            return _on_gpu(source, is_chosen, options)
+            return _on_gpu(source, is_chosen, config)
         for backend in backends_for(source):
             if isinstance(backend, CpuBackend):
-                classifier = _probed(network := backend.open(source, options), source)
+                classifier = _probed(network := backend.open(source, config), source)
                 return Classifier(classifier, CpuCrops(classifier, network), is_chosen)
         raise InputError(f"it is an engine, and the detector runs on {beside.name}; give its .onnx")
     except InputError as error:

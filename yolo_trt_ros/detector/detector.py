@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.core.errors import FrameError, InputError, suggestion
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.settings import Settings
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.settings.config import SETTINGS, Config
+from yolo_trt_ros.settings.declaration import declared_in
+from yolo_trt_ros.settings.groups import DETECTOR_GROUPS
 
 
 class Detector:
@@ -25,20 +26,17 @@ class Detector:
     def __init__(
         self,
         model: str | Path,
-        backend: str = "auto",
-        precision: str = "fp16",
-        score_threshold: float = 0.25,
-        iou_threshold: float = 0.45,
-        *,
-        classes: Sequence[str | int] | None = None,
-        class_thresholds: Mapping[str | int, float] | None = None,
+        backend: str = SETTINGS["backend"].default,
+        precision: str = SETTINGS["precision"].default,
+        score_threshold: float = SETTINGS["score_threshold"].default,
+        iou_threshold: float = SETTINGS["iou_threshold"].default,
         **settings: Any,
     ) -> None:
-        select((), score_threshold, iou_threshold)  # before a build of minutes, not after
+        for name in settings.keys() - (known := declared_in(*DETECTOR_GROUPS)):
+            raise TypeError(f"Detector has no keyword '{name}'{suggestion(name, known)}")
+        settings.update(score_threshold=score_threshold, iou_threshold=iou_threshold)
         self._loaded = LoadedModel(
-            model,
-            Settings(backend, precision, **settings),
-            lambda names: select(names, score_threshold, iou_threshold, classes, class_thresholds),
+            Config(str(model), backend=backend, precision=precision, **settings)
         )
         self._lock = threading.RLock()
         self._is_closed = self._is_lost = False

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from yolo_trt_ros.checks.implausible import Watch
 from yolo_trt_ros.core.frame import Frame, brightened
@@ -13,42 +13,66 @@ from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.detector.backends import choose_backend
 from yolo_trt_ros.detector.classifier import chosen_classes, classifier_source, load_classifier
-from yolo_trt_ros.detector.idle_settings import idle_settings
 from yolo_trt_ros.detector.scheduler import Request, Scheduler
-from yolo_trt_ros.detector.settings import Settings
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes.selection import selection_for
+from yolo_trt_ros.models.source import ModelSource, source_of
+from yolo_trt_ros.models.views.framing import framing_of, parse_tiles
 from yolo_trt_ros.runners.runner import Outcome
+from yolo_trt_ros.settings.config import Config
+from yolo_trt_ros.settings.groups import DETECTOR_GROUPS
 
 log = logging.getLogger(__name__)
 
+BATCH_FOR_TILES = 8
+
 
 class LoadedModel:
-    """`select` turns the class names into the first `selection`, which its holder may replace."""
+    """Its holder may replace `selection`."""
 
-    def __init__(
-        self, path: str | Path, settings: Settings, select: Callable[[Sequence[str]], Selection]
-    ) -> None:
-        options, source = settings.load_options(), settings.source(path)
-        self.mono16_range, self.framing = parse_range(settings.mono16_range), settings.framing()
-        classifier = classifier_source(settings)
-        backend, reason = choose_backend(options.backend, source)
+    def __init__(self, config: Config) -> None:
+        cameras, source = config.each_camera().values(), source_of(config)
+        has_tiles = any(parse_tiles(camera.tiles) for camera in cameras)
+        config = replace(
+            config, batch=config.batch or max(len(cameras), BATCH_FOR_TILES * has_tiles)
+        )
+        self.mono16_range, self.framing = parse_range(config.mono16_range), framing_of(config)
+        classifier = classifier_source(config)
+        backend, reason = choose_backend(config.backend, source)
         log.info("back end %s: %s", backend.name, reason)
         self.backend = backend.name
-        self.model, runner, self.precision = backend.load(source, options)
+        self.model, runner, self.precision = backend.load(source, config)
         self.scheduler = Scheduler(runner)
         self.close = weakref.finalize(self, self.scheduler.close)
         self._reported_limit, self._watch = False, Watch()
         self._describe(source.path.name)
-        for warning in idle_settings(settings, source, backend.name, self.precision):
+        for warning in (*config.unused(*DETECTOR_GROUPS), *self._unused(config, source)):
             log.warning("%s", warning)
         try:
-            self.selection = select(self.model.names)
+            self.selection = selection_for(config, self.model.names)
             if classifier:
-                is_chosen = chosen_classes(settings, self.model.names)
-                runner.classifier = load_classifier(classifier, is_chosen, backend, options)
+                is_chosen = chosen_classes(config, self.model.names)
+                runner.classifier = load_classifier(classifier, is_chosen, backend, config)
         except BaseException:
             self.close()
             raise
+
+    def _unused(self, config: Config, source: ModelSource) -> Iterator[str]:
+        """A warning for each setting that changes nothing for this model on its back end."""
+        reasons = {}
+        if source.kind == "engine":
+            reasons = dict.fromkeys(("calibration", "workspace_mb"), "the engine is built already")
+            if config.precision != self.precision:
+                reasons["precision"] = f"the engine is built already, and runs {self.precision}"
+        elif config.precision == "fp32":
+            reasons["calibration"] = "precision fp32 needs none"
+        elif self.backend != "tensorrt":
+            reasons["precision"] = f"it is for engines, and {self.backend} runs the model as stored"
+        for given in config.given():
+            if given.backends and self.backend not in given.backends:
+                backends = " and ".join(given.backends)
+                reasons[given.name] = f"it is for {backends}, and this model runs on {self.backend}"
+            if given.name in reasons:
+                yield f"`{given.name}` has no effect: {reasons[given.name]}"
 
     def _describe(self, name: str) -> None:
         model = self.model

@@ -7,7 +7,6 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile
@@ -15,7 +14,6 @@ from yolo_trt_ros.backends.tensorrt.log import load_plugins
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.checks.agreement import FAINTEST_SCORE, Agreement
 from yolo_trt_ros.checks.probe import probe_model
-from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import in_context
@@ -23,7 +21,9 @@ from yolo_trt_ros.io.pictures import sample_frames, shrunk
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
+from yolo_trt_ros.settings.groups import BuildSettings
 from yolo_trt_ros.system import progress
+from yolo_trt_ros.system.files import user_path
 
 MIN_AGREEMENT = 0.9
 MAX_PICTURES, MAX_DETECTIONS = 100, 300
@@ -55,15 +55,15 @@ def _milliseconds(networks: Mapping[str, TensorRtNetwork]) -> dict[str, float]:
 
 
 def _agreements(
-    source: ModelSource, options: BuildOptions, networks: Mapping[str, TensorRtNetwork]
+    source: ModelSource, options: BuildSettings, networks: Mapping[str, TensorRtNetwork]
 ) -> dict[str, float]:
     models = {name: probe_model(each, source.description) for name, each in networks.items()}
     runners = {name: CpuRunner(models[name], networks[name], MAX_DETECTIONS) for name in networks}
     selection = select(models["fp32"].names, FAINTEST_SCORE, 0.45)
     scaled = partial(shrunk, longest_side=max(models["fp32"].input_size))
-    pictures = [Path(str(options.calibration))]
+    pictures = [user_path(options.calibration)]
     agreements = {name: Agreement() for name in networks}
-    frames = sample_frames(pictures, MAX_PICTURES, options.calibration_topic, scaled)
+    frames = sample_frames(pictures, MAX_PICTURES, options.calibration_topic or None, scaled)
     for index, frame in enumerate(frames):
         found = {n: r.submit([frame], selection, True).outcomes[0] for n, r in runners.items()}
         if isinstance(expected := found["fp32"], FrameError):
@@ -81,7 +81,7 @@ def _agreements(
 
 @in_context
 def try_engines(
-    source: ModelSource, options: BuildOptions, engines: Mapping[str, EngineFile], cache_dir: Path
+    source: ModelSource, options: BuildSettings, engines: Mapping[str, EngineFile]
 ) -> dict[str, EngineFigures]:
     """By precision. The fp32 engine must be among them."""
     load_plugins(source.description.plugin_libraries or ())
@@ -89,7 +89,9 @@ def try_engines(
         networks = {}
         for name, file in engines.items():
             size, dla_core = source.description.input_size, file.record["options"]["dla_core"]
-            network = TensorRtNetwork(file, size, options.batch, dla_core, cache_dir)
+            network = TensorRtNetwork(
+                file, size, options.largest_batch, dla_core, options.cache_path
+            )
             networks[name] = stack.enter_context(closing(network))
         agreements = _agreements(source, options, networks)
         return {

@@ -12,10 +12,10 @@ import onnx
 
 from yolo_trt_ros.backends.tensorrt import versions, weak_typing
 from yolo_trt_ros.backends.tensorrt.log import take_errors, tensorrt_logger
-from yolo_trt_ros.convert.options import BuildOptions
 from yolo_trt_ros.convert.precision.fp16 import tensors_of_type
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec, fixed_inputs, image_input
+from yolo_trt_ros.settings.groups import BuildSettings
 from yolo_trt_ros.system import progress
 from yolo_trt_ros.system.files import read_cached, write_cached
 
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def build_plan(
     graph: bytes,
     inputs: Mapping[str, TensorSpec],
-    options: BuildOptions,
+    options: BuildSettings,
     timing_cache: Path | None = None,
     offline_target: str | None = None,
     fp32_layers: Collection[str] | None = None,
@@ -122,15 +122,17 @@ def _add_profiles(
     config: Any,
     declared: Mapping[str, TensorSpec],
     usual: InputGeometry,
-    options: BuildOptions,
+    options: BuildSettings,
 ) -> None:
     geometry, size = InputGeometry.of(image_input(declared)), (usual.width, usual.height)
-    if geometry.batch > 0 and options.batch > geometry.batch:
+    if geometry.batch > 0 and options.largest_batch > geometry.batch:
         log.info("the model's batch is fixed at %d; export it as dynamic for more", geometry.batch)
     # A DLA takes no range of shapes.
-    low = geometry.fixed(1 if options.dla_core is None else options.batch, options.min_size, size)
-    best = geometry.fixed(options.batch, None, size)
-    high = geometry.fixed(options.batch, options.max_size, size)
+    low = geometry.fixed(
+        1 if options.dla_core is None else options.largest_batch, options.min_size, size
+    )
+    best = geometry.fixed(options.largest_batch, None, size)
+    high = geometry.fixed(options.largest_batch, options.max_size, size)
     if not (low.width <= best.width <= high.width and low.height <= best.height <= high.height):
         raise InputError(
             f"the input size {best.width}x{best.height} must lie between the smallest and the "

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import fcntl
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
+
+from filelock import Timeout
 
 from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
-from yolo_trt_ros.convert.options import AUTO, BuildOptions
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.auto_precision import choose, try_engines
+from yolo_trt_ros.engines.cache_contents import lock_of
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.system.child import POLL_SECONDS, ChildDied, call_in_child
+from yolo_trt_ros.settings.groups import AUTO, BuildSettings
+from yolo_trt_ros.system.child import POLL_SECONDS, ChildDied, call_in_child, while_waiting
 from yolo_trt_ros.system.extras import require
-from yolo_trt_ros.system.files import digest, files_below
+from yolo_trt_ros.system.files import digest, files_below, key_of
 
 log = logging.getLogger(__name__)
 # Raise this whenever a model would be built differently, so that cached engines are built again.
@@ -52,25 +55,24 @@ def calibration_fingerprint(path: Path) -> list[object]:
     return [(f.name, size, f.stat().st_mtime_ns) for f, size in zip_equal(files, sizes)]
 
 
-def cache_key(source: ModelSource, options: BuildOptions, platform: str) -> str:
+def cache_key(source: ModelSource, options: BuildSettings, platform: str) -> str:
     files = [source.path, source.weights] if source.kind == "darknet" else [source.path]
     keys = {k: v for k, v in source.description.as_dict().items() if k not in _NOT_IN_THE_ENGINE}
-    calibration = options.calibration_path
-    parts = (
-        CONVERTER_REVISION,
-        platform,
-        [digest(file.read_bytes()) for file in files],
-        keys,
-        replace(options, calibration=None),
-        calibration and calibration_fingerprint(calibration),
-    )
-    return digest(repr(parts).encode())[:24]
+    calibration = options.calibration_path and calibration_fingerprint(options.calibration_path)
+    return key_of(
+        converter=CONVERTER_REVISION,
+        platform=platform,
+        files=[digest(file.read_bytes()) for file in files],
+        description=keys,
+        options={**options.for_the_record(), "calibration": calibration},
+    )[:24]
 
 
-def _make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> EngineFile:
-    module = require("yolo_trt_ros.engines.checked_build", "building an engine")
-    engine: EngineFile = module.make_engine(source, options, cache_dir)
-    return engine
+def _make_engine(source: ModelSource, options: BuildSettings) -> EngineFile:
+    require("onnx", "building an engine")
+    from yolo_trt_ros.engines.checked_build import make_engine
+
+    return make_engine(source, options, timings_path(options.cache_path))
 
 
 def summary(engine: EngineFile) -> str:
@@ -82,9 +84,7 @@ def summary(engine: EngineFile) -> str:
     )
 
 
-def _build(
-    source: ModelSource, options: BuildOptions, cache_dir: Path, tick: Callable[[], None]
-) -> EngineFile:
+def _build(source: ModelSource, options: BuildSettings) -> EngineFile:
     """In a child: it can be cancelled at once, and takes the builder's memory with it."""
     log.info(
         "building an %s engine of %s; on a Jetson this takes minutes",
@@ -92,7 +92,7 @@ def _build(
         source.path,
     )
     try:
-        engine = call_in_child(_make_engine, source, options, cache_dir, tick=tick)
+        engine = call_in_child(_make_engine, source, options)
     except ChildDied as error:
         raise InputError(
             f"the engine build ended with {error}; SIGKILL means that memory ran out (set "
@@ -102,27 +102,23 @@ def _build(
     return engine
 
 
-def _build_fastest(
-    source: ModelSource, options: BuildOptions, cache_dir: Path, tick: Callable[[], None]
-) -> EngineFile:
+def _build_fastest(source: ModelSource, options: BuildSettings) -> EngineFile:
     """Each candidate is cached too, so an interrupted choice goes on where it was."""
     if options.calibration_path is None or looks_like_cache(options.calibration_path):
         raise InputError(
             "precision auto compares the precisions on your pictures; set `calibration` "
             "(--calibration) to a folder of them, a video or a bag"
         )
-    plain = replace(
-        options, precision="fp32", calibration=None, calibration_topic=None, dla_core=None
-    )
-    engines, failures = {"fp32": cached_engine(source, plain, cache_dir, tick)}, {}
+    plain = replace(options, precision="fp32", calibration="", calibration_topic="", dla_core=None)
+    engines, failures = {"fp32": cached_engine(source, plain)}, {}
     for precision in ("fp16", "int8"):
         try:
             candidate = replace(options, precision=precision)
-            engines[precision] = cached_engine(source, candidate, cache_dir, tick)
+            engines[precision] = cached_engine(source, candidate)
         except InputError as error:
             failures[precision] = str(error)
     try:
-        figures = call_in_child(try_engines, source, options, engines, cache_dir, tick=tick)
+        figures = call_in_child(try_engines, source, options, engines)
     except ChildDied as error:
         raise InputError(f"timing the engines ended with {error}; name a precision") from error
     if options.dla_core is not None:
@@ -132,20 +128,17 @@ def _build_fastest(
 
 
 @contextmanager
-def _locked(entry: Path, tick: Callable[[], None]) -> Iterator[None]:
-    """The kernel drops the lock when its holder dies, so a killed build blocks nobody."""
+def _locked(entry: Path) -> Iterator[None]:
     entry.parent.mkdir(parents=True, exist_ok=True)
-    with entry.with_suffix(".lock").open("w") as lock:
-        waiting = False
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if not waiting:
-                log.info("another process is building this engine; waiting for it")
-            waiting = True
-            tick()
-            time.sleep(POLL_SECONDS)
+    lock = lock_of(entry)
+    for attempt in count():
+        with suppress(Timeout):
+            held = lock.acquire(POLL_SECONDS)
+            break
+        if not attempt:
+            log.info("another process is building this engine; waiting for it")
+        while_waiting.get()()
+    with held:
         for leftover in entry.parent.glob(f".{entry.stem}.*.partial*"):
             leftover.unlink()
         yield
@@ -162,13 +155,11 @@ def _read_entry(entry: Path, source: ModelSource) -> EngineFile | None:
 
 def cached_engine(
     source: ModelSource,
-    options: BuildOptions,
-    cache_dir: Path,
-    tick: Callable[[], None],
+    options: BuildSettings,
     unless: EngineFile | None = None,
 ) -> EngineFile:
     """The engine for this model, GPU and TensorRT. `unless` is an entry that failed to load."""
-    entry = cache_dir / "engines" / f"{cache_key(source, options, _platform())}.engine"
+    entry = options.cache_path / "engines" / f"{cache_key(source, options, _platform())}.engine"
 
     def usable() -> EngineFile | None:
         engine = _read_entry(entry, source)
@@ -181,13 +172,13 @@ def cached_engine(
         return engine
     with ExitStack() as held:
         with suppress(OSError):
-            held.enter_context(_locked(entry, tick))
+            held.enter_context(_locked(entry))
         if engine := usable():
             return engine
         if entry.exists():
             log.warning("the cached engine %s is stale or damaged; building it again", entry)
         build = _build_fastest if options.precision == AUTO else _build
-        engine = build(source, options, cache_dir, tick)
+        engine = build(source, options)
         try:
             write_engine(entry, engine)
         except OSError as error:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import fcntl
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from yolo_trt_ros.backends.tensorrt.engine_file import read_record, record_path
 from yolo_trt_ros.core.errors import InputError
@@ -20,6 +21,11 @@ _OURS = {
 }
 
 
+def lock_of(entry: Path) -> BaseFileLock:
+    """The kernel drops it when its holder dies, so a killed build blocks nobody."""
+    return FileLock(entry.with_suffix(".lock"))
+
+
 class Entry(NamedTuple):
     kind: str
     path: Path
@@ -29,15 +35,12 @@ class Entry(NamedTuple):
 
     def remove(self) -> bool:
         """False if a build of it is under way."""
-        with ExitStack() as stack:
-            if (lock := self.path.with_suffix(".lock")).exists():
-                try:
-                    fcntl.flock(stack.enter_context(lock.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return False
+        lock = lock_of(self.path)
+        with suppress(Timeout), lock.acquire(0) if self.kind == "engine" else nullcontext():
             self.path.unlink(missing_ok=True)
             record_path(self.path).unlink(missing_ok=True)
-        return True
+            return True
+        return False
 
 
 def _about(engine: Path) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 from onnx import ModelProto
@@ -24,32 +23,33 @@ from yolo_trt_ros.backends.tensorrt.versions import (
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers, convolution_precisions
 from yolo_trt_ros.checks.engine import disagreement, int8_disagreement
 from yolo_trt_ros.checks.probe import probe_frame
-from yolo_trt_ros.convert.conversion import Converted, FloatGraph, convert
+from yolo_trt_ros.convert.conversion import Converted, FloatGraph, convert, shares_of
 from yolo_trt_ros.convert.graph.editing import metadata_of
 from yolo_trt_ros.convert.graph.plugin_tail import is_nms
-from yolo_trt_ros.convert.options import BuildOptions, shares_of
 from yolo_trt_ros.convert.precision.fp32 import is_quantised, with_rounded_weights
 from yolo_trt_ros.convert.reading import side_files
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.engines.builder import build_plan
-from yolo_trt_ros.engines.cache import timings_path
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import InputGeometry
+from yolo_trt_ros.settings.groups import BuildSettings
 from yolo_trt_ros.system.files import digest
 
 log = logging.getLogger(__name__)
 
 
 @in_context
-def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> EngineFile:
+def make_engine(
+    source: ModelSource, options: BuildSettings, timing_cache: Path | None = None
+) -> EngineFile:
     trt = import_tensorrt()
     load_plugins(source.description.plugin_libraries or ())
-    converted, timing_cache = convert(source, options), timings_path(cache_dir)
+    converted = convert(source, options)
     graph, tail = converted.body, converted.tail
     plan = _build(graph, converted, options, timing_cache)
-    tensors = check_plan(plan, converted.reference, options, cache_dir, converted.pictures)
+    tensors = check_plan(plan, converted.reference, options, converted.pictures)
     if tail and is_nms(tail.plugin) and not has_plugin(trt, tail.plugin.op_type):
         log.info("%s has no %s; our NMS stands in for it", version_text(trt), tail.plugin.op_type)
     elif tail:
@@ -65,7 +65,7 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
         "side_files": {
             name: digest((folder / name).read_bytes()) for name in side_files(source.path)
         },
-        "options": asdict(options),
+        "options": options.for_the_record(),
         "tensorrt": version_text(trt),
         "gpu": the_gpu().name,
         "multiprocessors": the_gpu().multiprocessors,
@@ -75,7 +75,9 @@ def make_engine(source: ModelSource, options: BuildOptions, cache_dir: Path) -> 
     return new_engine(plan, metadata_of(graph), facts)
 
 
-def _build(graph: ModelProto, converted: Converted, options: BuildOptions, timings: Path) -> bytes:
+def _build(
+    graph: ModelProto, converted: Converted, options: BuildSettings, timings: Path | None
+) -> bytes:
     inputs = converted.reference.network.inputs
     if always_uses_tf32(import_tensorrt()):
         graph = with_rounded_weights(graph)
@@ -90,7 +92,7 @@ def _build(graph: ModelProto, converted: Converted, options: BuildOptions, timin
 
 
 def _convolution_shares(
-    plan: bytes, converted: Converted, options: BuildOptions
+    plan: bytes, converted: Converted, options: BuildSettings
 ) -> dict[str, float]:
     trt = import_tensorrt()
     if takes_precision_from_graph(trt, options.precision, options.dla_core is not None):
@@ -105,15 +107,14 @@ def _tensors(network: TensorRtNetwork) -> list[str]:
 def check_plan(
     plan: bytes,
     reference: FloatGraph,
-    options: BuildOptions,
-    cache_dir: Path | None = None,
+    options: BuildSettings,
     pictures: Sequence[Frame] = (),
 ) -> list[str]:
     """Run the plan beside ONNX Runtime; return its tensors, or refuse it."""
     geometry = InputGeometry.of(reference.image)
     size, is_int8 = (geometry.width, geometry.height), options.precision == "int8"
     network = TensorRtNetwork(
-        EngineFile(plan, {}, {}), size, options.batch, options.dla_core, cache_dir
+        EngineFile(plan, {}, {}), size, options.largest_batch, options.dla_core, options.cache_path
     )
     with closing(network):
         if is_int8 and reference.model:

@@ -7,10 +7,10 @@ from typing import Any
 
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.gpu.bindings import cuda_module
-from yolo_trt_ros.system.files import digest, read_cached, write_cached
+from yolo_trt_ros.system.files import key_of, read_cached, write_cached
 
 # Without fused multiply-add the kernels round as numpy does.
-_OPTIONS = (b"--std=c++17", b"--fmad=false")
+_OPTIONS = ("--std=c++17", "--fmad=false")
 HOW_TO_INSTALL = (
     "run scripts/install-jetson, or install the cuda-bindings whose major version is your CUDA's: "
     "`pip install 'cuda-bindings[all]==12.*'` or `==13.*`; for CUDA 11, 'cuda-python==11.8.*'"
@@ -44,7 +44,7 @@ def nvrtc_version(driver_version: int | None = None) -> tuple[int, int]:
 def compile_cubin(source: str, compute_capability: tuple[int, int]) -> bytes:
     nvrtc = load_nvrtc()
     architecture = "sm_{}{}".format(*compute_capability)
-    options = [*_OPTIONS, f"--gpu-architecture={architecture}".encode()]
+    options = [each.encode() for each in (*_OPTIONS, f"--gpu-architecture={architecture}")]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"stages.cu", 0, [], [])
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
@@ -65,8 +65,8 @@ def compile_cubin(source: str, compute_capability: tuple[int, int]) -> bytes:
 def cached_cubin(
     source: str, compute_capability: tuple[int, int], driver_version: int, cache_dir: Path
 ) -> bytes:
-    versions = (driver_version, nvrtc_version(driver_version))
-    key = digest(repr((source, compute_capability, versions, _OPTIONS)).encode())
+    versions = {"driver": driver_version, "nvrtc": nvrtc_version(driver_version)}
+    key = key_of(source=source, target=compute_capability, options=_OPTIONS, **versions)
     path = cache_dir / "kernels" / f"{key[:32]}.bin"
     cubin = read_cached(path)
     if not cubin:

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
-from yolo_trt_ros.models.classes.names import read_labels
-from yolo_trt_ros.models.description import TRITON, Description, read_description
+from yolo_trt_ros.models.classes.names import class_names, read_labels
+from yolo_trt_ros.models.description import (
+    TRITON,
+    Description,
+    description_path,
+    parse_description,
+    read_description,
+)
+from yolo_trt_ros.settings.groups import ModelSettings
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import user_path
 
@@ -116,3 +124,18 @@ def _download(name: str) -> Path:
         raise InputError(
             f"cannot download {name} ({one_line(error, 200)}); check the name and the network"
         ) from error
+
+
+def source_of(settings: ModelSettings) -> ModelSource:
+    """What a setting gives goes before the description's word."""
+    if isinstance(settings.description, Mapping):
+        described = parse_description(settings.description, "the description", Path())
+    elif settings.description:
+        described = read_description(description_path(settings.description))
+    else:
+        described = Description()
+    direct = {"input_size": settings.input_size, "plugin_libraries": settings.plugin_libraries}
+    given = parse_description({k: v for k, v in direct.items() if v}, "the settings", Path())
+    if settings.labels:
+        given = replace(given, names=class_names(settings.labels, Path()))
+    return locate(settings.model, given.over(described))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from yolo_trt_ros.core.errors import InputError, suggestion
@@ -11,49 +12,43 @@ from yolo_trt_ros.io.bags.reader import Bag
 from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, IMAGE_TYPES
 from yolo_trt_ros.io.point_cloud import POINT_CLOUD
-from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
-from yolo_trt_ros.pipeline.parameters.values import (
-    BESIDE_DEPTH,
-    measurement_topic,
-    of_camera,
-    topics_for_3d,
-)
 from yolo_trt_ros.pipeline.spatial.pairing import wrong_type
+from yolo_trt_ros.pipeline.spatial.rig import BESIDE_DEPTH, topics_for_3d
+from yolo_trt_ros.settings.config import SETTINGS, Config
 
 _TYPES_FOR_3D = {"depth_topic": (IMAGE, COMPRESSED_IMAGE), "cloud_topic": (POINT_CLOUD,)}
 
 
 class BagCamera(NamedTuple):
     prefix: str  # where its outputs go, such as /yolo/front
-    values: Mapping[str, Any]  # its parameters, with its topics as the bag names them
+    config: Config  # its parameters, with its topics as the bag names them
 
 
-def find_cameras(
-    bag: Bag, values: Mapping[str, Any], node: str, asked: Sequence[str] = ()
-) -> list[BagCamera]:
+def find_cameras(bag: Bag, config: Config, node: str, asked: Sequence[str] = ()) -> list[BagCamera]:
     """`asked` are the --topic flags. Each replaces a camera's topic, or adds a camera."""
     chosen = _chosen_topics(bag, asked)
-    if "" in chosen and values["cameras"]:
+    if "" in chosen and config.cameras:
         raise InputError(
             f"the parameter file has cameras, so say whose topic this is: --topic "
-            f"{values['cameras'][0]}={asked[0]}"
+            f"{config.cameras[0]}={asked[0]}"
         )
-    names = list(dict.fromkeys([*values["cameras"], *chosen])) or [""]
-    if len(names) > 1 and measurement_topic(values):
-        key = "cloud_topic" if values["cloud_topic"] else "depth_topic"
+    names = list(dict.fromkeys([*config.cameras, *chosen])) or [""]
+    if len(names) > 1 and config.measurement_topic:
+        key = "cloud_topic" if config.cloud_topic else "depth_topic"
         raise InputError(
             f"{key} belongs to one camera, and --topic gives several; list them under "
             f"`cameras` in the parameter file, and set {names[0]}.{key}"
         )
     cameras = []
     for name in names:
-        own = of_camera(values, name)
-        if own["depth_topic"]:
-            own["depth_topic"] = _found(bag, own["depth_topic"], "depth_topic", node)
-        own["topic"] = chosen.get(name) or _image_topic(bag, own, node)
-        for_3d = topics_for_3d(own, own["topic"])
+        own = config.of_camera(name)
+        if own.depth_topic:
+            own = replace(own, depth_topic=_found(bag, own.depth_topic, "depth_topic", node))
+        own = replace(own, topic=chosen.get(name) or _image_topic(bag, own, node))
+        for_3d = topics_for_3d(own, own.topic)
         for_3d.pop(BESIDE_DEPTH, None)
-        own.update({key: _found(bag, topic, key, node) for key, topic in for_3d.items()})
+        found: dict[str, Any] = {key: _found(bag, name, key, node) for key, name in for_3d.items()}
+        own = replace(own, **found)
         cameras.append(BagCamera(f"{node}/{name}" if name else node, own))
     return cameras
 
@@ -90,15 +85,15 @@ def _resolved(topic: str, node: str) -> str:
     return posixpath.join(posixpath.dirname(node), topic)
 
 
-def _image_topic(bag: Bag, values: Mapping[str, Any], node: str) -> str:
-    topic, transport = _resolved(values["topic"], node), values["transport"]
+def _image_topic(bag: Bag, config: Config, node: str) -> str:
+    topic, transport = _resolved(config.topic, node), config.transport
     kinds = {"raw": {IMAGE}, "compressed": {COMPRESSED_IMAGE}}.get(transport, IMAGE_TYPES)
-    offered = [t for t, kind in bag.types.items() if kind in kinds and t != values["depth_topic"]]
+    offered = [t for t, kind in bag.types.items() if kind in kinds and t != config.depth_topic]
     for name in (topic, f"{topic}/compressed"):
         if name in offered:
             return name
     # The default name is there to be remapped, so a bag's only picture topic stands in for it.
-    is_default = values["topic"] == DEFAULTS["topic"]
+    is_default = config.topic == SETTINGS["topic"].default
     if is_default and len(offered) == 1:
         return offered[0]
     found = bag.image_topic(None if is_default else topic)

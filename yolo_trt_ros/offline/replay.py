@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,11 +37,12 @@ from yolo_trt_ros.pipeline.messages.topics import (
     mask_label_info,
 )
 from yolo_trt_ros.pipeline.outputs import OVERLAY, WITHOUT_3D
-from yolo_trt_ros.pipeline.parameters.values import BESIDE_DEPTH, measurement_topic, topics_for_3d
 from yolo_trt_ros.pipeline.pipeline import Pipeline
 from yolo_trt_ros.pipeline.rate_limit import RateLimit
 from yolo_trt_ros.pipeline.spatial.locator import Locator
+from yolo_trt_ros.pipeline.spatial.rig import BESIDE_DEPTH, topics_for_3d
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
+from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
@@ -94,10 +95,10 @@ class _ReplayedCamera:
     def __init__(
         self, camera: BagCamera, masks: bool, tally: Tally, transforms: TransformBuffer
     ) -> None:
-        self.prefix, self.topic = camera.prefix, camera.values["topic"]
-        self.pipeline = Pipeline(camera.values, self, transforms)
+        self.prefix, self.topic = camera.prefix, camera.config.topic
+        self.pipeline = Pipeline(camera.config, self, transforms)
         self.stream, self.last_time = ImageStream(), 0
-        self.rate_limit = RateLimit(camera.values["max_rate"])
+        self.rate_limit = RateLimit(camera.config.max_rate)
         self.write: Callable[[str, bytes | memoryview], None]
         self.film: Callable[[np.ndarray], None] | None = None
         self._masks, self._tally = masks, tally
@@ -150,11 +151,11 @@ class Replay:
         with_input: bool = False,
         storage: str | None = None,
     ) -> None:
-        self._storage, self.first_topic = storage or bag.storage, cameras[0].values["topic"]
+        self._storage, self.first_topic = storage or bag.storage, cameras[0].config.topic
         self._bag, self._video, self._labels_topic = bag, video, f"{node_name}/label_info"
         if video:
             refuse_existing(video)
-        self._score_threshold = cameras[0].values["score_threshold"]
+        self._score_threshold = cameras[0].config.score_threshold
         self._tally = Tally()
         transforms = TransformBuffer()
         self._cameras = [
@@ -164,13 +165,13 @@ class Replay:
             list
         )
         self._tf_topics = {}
-        if any(measurement_topic(camera.values) for camera in cameras):
+        if any(camera.config.measurement_topic for camera in cameras):
             self._tf_topics = transform_topics(bag, node_name)
         for topic, is_static in self._tf_topics.items():
             self._readers_for_3d[topic].append(partial(transforms.add_message, is_static))
-        for (_, values), camera in zip_equal(cameras, self._cameras):
+        for (_, config), camera in zip_equal(cameras, self._cameras):
             if locator := camera.pipeline.locator:
-                self._connect(locator, values)
+                self._connect(locator, config)
         self._topics = {*(camera.topic for camera in self._cameras), *self._readers_for_3d}
         self._copied = {
             topic: kind
@@ -183,8 +184,8 @@ class Replay:
         self._now = 0  # the bag's time of the message in hand
         self._is_read = False
 
-    def _connect(self, locator: Locator, values: Mapping[str, Any]) -> None:
-        for parameter, topic in topics_for_3d(values, values["topic"]).items():
+    def _connect(self, locator: Locator, config: Config) -> None:
+        for parameter, topic in topics_for_3d(config, config.topic).items():
             if parameter == BESIDE_DEPTH and self._bag.types.get(topic) != CAMERA_INFO:
                 continue
             is_compressed = self._bag.types[topic] == COMPRESSED_IMAGE

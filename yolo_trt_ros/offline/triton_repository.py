@@ -15,11 +15,11 @@ import yaml
 from yolo_trt_ros.backends.triton import triton_type
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import choose_backend, open_engine, probe_source
-from yolo_trt_ros.detector.settings import LoadOptions
 from yolo_trt_ros.models.metadata import OUR_KEY, combined, embed
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import TensorSpec
+from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system.extras import require
 
 _BACKEND_OF_FILE = {"model.onnx": "onnxruntime", "model.plan": "tensorrt"}
@@ -36,15 +36,15 @@ class Servable:
     metadata: Mapping[str, Any]
 
 
-def as_onnx(source: ModelSource, options: LoadOptions) -> Servable:
+def as_onnx(source: ModelSource, config: Config) -> Servable:
     """Without an NMS plugin, which ONNX Runtime lacks; a client's own NMS stands in for it."""
     require("onnx", "export-triton")
     from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
     from yolo_trt_ros.convert.conversion import convert
 
-    if options.build.optimization_level is not None or options.build.dla_core is not None:
+    if config.optimization_level is not None or config.dla_core is not None:
         raise InputError("--dla-core and --optimization-level apply to engines; add --format plan")
-    converted = convert(source, options.build)
+    converted = convert(source, config)
     if converted.reference.model is None:
         raise InputError(f"{source} ends in a TensorRT plugin; export it with --format plan")
     content = converted.body.SerializeToString()
@@ -55,9 +55,9 @@ def as_onnx(source: ModelSource, options: LoadOptions) -> Servable:
     return Servable("model.onnx", content, model, network.outputs, is_dynamic, network.metadata)
 
 
-def as_plan(source: ModelSource, options: LoadOptions) -> Servable:
+def as_plan(source: ModelSource, config: Config) -> Servable:
     choose_backend("tensorrt", source)
-    network, file = open_engine(source, options)
+    network, file = open_engine(source, config)
     try:
         model = probe_source(network, source)
     finally:

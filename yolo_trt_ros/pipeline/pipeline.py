@@ -7,7 +7,6 @@ what comes of them, in order and on one thread.
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,16 +23,17 @@ from yolo_trt_ros.io.codecs.jpeg import decoded
 from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.views.framing import framing_of
 from yolo_trt_ros.pipeline.messages.topics import MASK_TOPICS, WRITERS
 from yolo_trt_ros.pipeline.outputs import OVERLAY, TRUNCATED, Outputs
 from yolo_trt_ros.pipeline.overlay import draw_overlay
-from yolo_trt_ros.pipeline.parameters.values import framing_for, measurement_topic
 from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial.locator import Locator
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.pipeline.tracking.camera_motion import CameraMotion, SmallCopy, small_copy
 from yolo_trt_ros.pipeline.tracking.tracker import Tracker
 from yolo_trt_ros.pipeline.turns import turn
+from yolo_trt_ros.settings.config import Config
 
 
 class FrameContext(NamedTuple):
@@ -54,25 +54,25 @@ class Published(NamedTuple):
 
 
 class Pipeline:
-    """`values` are the camera's parameters. See Locator for `backlog`."""
+    """`config` are the camera's parameters. See Locator for `backlog`."""
 
     def __init__(
         self,
-        values: Mapping[str, Any],
+        config: Config,
         outputs: Outputs,
         transforms: TransformBuffer,
         backlog: int = 0,
     ) -> None:
         self._outputs = outputs
-        self._mono16_range = parse_range(values["mono16_range"])
-        self._framing = framing_for(values)
-        self._by_index = values["class_id_format"] == "index"
-        self._tracker = Tracker(timeout=values["track_timeout"]) if values["tracking"] else None
-        self._motion = CameraMotion() if self._tracker and values["camera_motion"] else None
-        self._watch, self._is_on_demand = Watch(), values["on_demand"]
+        self._mono16_range = parse_range(config.mono16_range)
+        self._framing = framing_of(config)
+        self._by_index = config.class_id_format == "index"
+        self._tracker = Tracker(timeout=config.track_timeout) if config.tracking else None
+        self._motion = CameraMotion() if self._tracker and config.camera_motion else None
+        self._watch, self._is_on_demand = Watch(), config.on_demand
         self._last_source: tuple[int, int, int] | None = None
         self.locator = (
-            Locator(values, outputs, transforms, backlog) if measurement_topic(values) else None
+            Locator(config, outputs, transforms, backlog) if config.measurement_topic else None
         )
 
     def topics(self, model: Model | None) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,8 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, PointCloud2
 
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.pipeline.parameters.values import topics_for_3d
 from yolo_trt_ros.pipeline.pipeline import Pipeline
+from yolo_trt_ros.pipeline.spatial.rig import BESIDE_DEPTH, topics_for_3d
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera_thread import CameraThread
 from yolo_trt_ros.ros.inbox import Inbox
@@ -21,6 +21,7 @@ from yolo_trt_ros.ros.statistics import Statistics
 from yolo_trt_ros.ros.transport.following import FollowingSubscription
 from yolo_trt_ros.ros.transport.image_input import ImageInput
 from yolo_trt_ros.ros.transport.qos import resolved
+from yolo_trt_ros.settings.config import Config
 
 INPUT_DEPTH = 5
 
@@ -30,27 +31,30 @@ class Camera:
         self,
         node: Node,
         name: str,
-        values: Mapping[str, Any],
+        config: Config,
         overlays: OverlayThread,
         transforms: TransformBuffer,
     ) -> None:
-        self.name, self.topic = name, resolved(node, values["topic"])
+        self.name, self.topic = name, resolved(node, config.topic)
         self.statistics = Statistics(self.topic)
-        self.inbox = Inbox(values, self.statistics)
+        self.inbox = Inbox(config, self.statistics)
         backlog, prefix = self.inbox.backlog, f"~/{name}" if name else "~"
         self.publishers = Publishers(node, prefix, backlog, overlays, self.statistics)
-        for_3d = topics_for_3d(values, self.topic)
-        named = {"topic": self.topic, **{key: resolved(node, t) for key, t in for_3d.items()}}
-        self._pipeline = Pipeline({**values, **named}, self.publishers, transforms, backlog)
+        for_3d = topics_for_3d(config, self.topic)
+        named: dict[str, Any] = {
+            "topic": self.topic,
+            **{key: resolved(node, t) for key, t in for_3d.items() if key != BESIDE_DEPTH},
+        }
+        self._pipeline = Pipeline(replace(config, **named), self.publishers, transforms, backlog)
         self.locator, self._node = self._pipeline.locator, node
         self.thread = thread = CameraThread(self._pipeline, self.inbox, self.statistics)
         self._images = ImageInput(
             node,
-            values["topic"],
+            config.topic,
             "/compressed",
             INPUT_DEPTH + backlog,
             thread.deliver_image,
-            values["transport"],
+            config.transport,
             thread.frame_memory,
             self.statistics.count_lost,
             thread.note_loss,

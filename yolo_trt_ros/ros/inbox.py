@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.pipeline.rate_limit import RateLimit
 from yolo_trt_ros.pipeline.spatial.pairing import HISTORY, OTHER_CLOCK_SECONDS
 from yolo_trt_ros.ros.statistics import Statistics
+from yolo_trt_ros.settings.config import Config
 
 
 def is_before(stamp: int, now: int) -> bool:
@@ -28,13 +28,13 @@ class Arrival(NamedTuple):
 class Inbox:
     """The camera thread's lock guards it."""
 
-    def __init__(self, values: Mapping[str, Any], statistics: Statistics) -> None:
+    def __init__(self, config: Config, statistics: Statistics) -> None:
         self._statistics = statistics
         # How many frames may wait. 0 with `queue: latest`, where a frame replaces the last.
-        self.backlog: int = values["queue_size"] if values["queue"] == "all" else 0
-        self._is_on_demand, self.wants_a_frame = values["on_demand"], False
+        self.backlog: int = config.queue_size if config.queue == "all" else 0
+        self._is_on_demand, self.wants_a_frame = config.on_demand, False
         self.not_before, self.has_refused_old = 0, False  # for a frame on demand
-        self.rate_limit = RateLimit(values["max_rate"])
+        self.rate_limit = RateLimit(config.max_rate)
         self.images: deque[Arrival] = deque()
         # Depth images or clouds, each with whether it is compressed.
         self.measurements: deque[tuple[bool, memoryview]] = deque(maxlen=HISTORY + self.backlog)

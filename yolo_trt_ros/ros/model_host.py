@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,16 +15,18 @@ from vision_msgs.msg import LabelInfo
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.classes.selection import selection_for
 from yolo_trt_ros.pipeline.messages.detections import label_info
-from yolo_trt_ros.pipeline.parameters.table import RELOADING
-from yolo_trt_ros.pipeline.parameters.values import selection_for, settings_for
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
+from yolo_trt_ros.settings.config import SETTINGS, Config
+from yolo_trt_ros.settings.declaration import RELOAD
+from yolo_trt_ros.system.child import while_waiting
 from yolo_trt_ros.system.process import return_freed_memory
 
 log = logging.getLogger(__name__)
 PROGRESS_LOG_SECONDS = 5.0
+RELOADING = [name for name, declared in SETTINGS.items() if declared.changes == RELOAD]
 _NAMING_CLASSES = ("classes", "class_thresholds")
 
 
@@ -39,10 +41,10 @@ class ModelHost:
         self._progress = ""
         self._progress_logged = 0.0
 
-    def start_loading(self, values: Mapping[str, Any]) -> None:
+    def start_loading(self, config: Config) -> None:
         self.cancel_loading()
         self._progress, self._progress_logged = "", time.monotonic()
-        self.loader = ModelLoader(values, after=self._cancelled)
+        self.loader = ModelLoader(config, after=self._cancelled)
 
     def cancel_loading(self) -> None:
         self._cancelled = [loader for loader in self._cancelled if not loader.finished()]
@@ -68,44 +70,44 @@ class ModelHost:
             log.info("%s", text)
         return text
 
-    def adopt_loaded(self, values: Mapping[str, Any]) -> None:
+    def adopt_loaded(self, config: Config) -> None:
         """Put the finished loader's model to work. If this raises, the old model goes on."""
         assert self.loader
         loader, self.loader = self.loader, None
         loaded = loader.take()
         try:
-            loaded.selection = selection_for(values, loaded.model.names)
+            loaded.selection = selection_for(config, loaded.model.names)
         except Exception:
             loaded.close()
             raise
         for camera in self._cameras:
             camera.use(loaded)
         previous, self.loaded, self.parameters = self.loaded, loaded, loader.parameters
-        self.parameters.update({name: values[name] for name in _NAMING_CLASSES})
-        self._announce(values)
+        self.parameters.update({name: getattr(config, name) for name in _NAMING_CLASSES})
+        self._announce(config)
         if previous:
             previous.close()
         del previous
         return_freed_memory()
 
-    def reselect(self, values: Mapping[str, Any], for_next_model: bool) -> None:
+    def reselect(self, config: Config, for_next_model: bool) -> None:
         """Classes that the model in use lacks may be meant for the next one, which checks them."""
         if not self.loaded:
             return
         try:
-            self.loaded.selection = selection_for(values, self.loaded.model.names)
-            self.parameters.update({name: values[name] for name in _NAMING_CLASSES})
+            self.loaded.selection = selection_for(config, self.loaded.model.names)
+            self.parameters.update({name: getattr(config, name) for name in _NAMING_CLASSES})
         except InputError:
             if not for_next_model:
                 raise
-            fitting = {**values, **self.parameters}
+            fitting = replace(config, **self.parameters)
             self.loaded.selection = selection_for(fitting, self.loaded.model.names)
-        self._announce(values)
+        self._announce(config)
 
-    def _announce(self, values: Mapping[str, Any]) -> None:
+    def _announce(self, config: Config) -> None:
         assert self.loaded
         sec, nanosec = self._node.get_clock().now().seconds_nanoseconds()
-        facts = Header(sec, nanosec, b""), self.loaded.model.names, values["score_threshold"]
+        facts = Header(sec, nanosec, b""), self.loaded.model.names, config.score_threshold
         self._label_info.publish(label_info(*facts))
         for camera in self._cameras:
             camera.publishers.announce(*facts)
@@ -143,15 +145,15 @@ class _Cancelled(Exception):
 class ModelLoader:
     """It starts once the cancelled loaders in `after` have ended, so that memory holds one load."""
 
-    def __init__(self, values: Mapping[str, Any], after: Sequence[ModelLoader] = ()) -> None:
-        self.parameters = {name: values[name] for name in RELOADING}
+    def __init__(self, config: Config, after: Sequence[ModelLoader] = ()) -> None:
+        self.parameters = {name: getattr(config, name) for name in RELOADING}
         self.started = time.monotonic()
         self.error: Exception | None = None
         self._loaded: LoadedModel | None = None
         self._cancelled = False
         self._lock = threading.Lock()
         self._thread = threading.Thread(
-            target=self._load, args=(dict(values), list(after)), name="loader", daemon=True
+            target=self._load, args=(config, list(after)), name="loader", daemon=True
         )
         self._thread.start()
 
@@ -159,15 +161,15 @@ class ModelLoader:
         if self._cancelled:
             raise _Cancelled
 
-    def _load(self, values: dict[str, Any], after: list[ModelLoader]) -> None:
+    def _load(self, config: Config, after: list[ModelLoader]) -> None:
         try:
             while after and time.monotonic() - self.started < STUCK_SECONDS:
                 self._check()
                 after[:] = [loader for loader in after if not loader.finished(0.05)]
             self._check()
-            settings = replace(settings_for(values), while_waiting=self._check)
-            # The thresholds may change meanwhile, so the host selects again when it takes over.
-            loaded = LoadedModel(values["model"], settings, lambda names: select(names, 1, 1))
+            while_waiting.set(self._check)
+            # The classes may change meanwhile, so the host selects again when it takes over.
+            loaded = LoadedModel(replace(config, classes=[], class_thresholds={}))
         except Exception as error:
             self.error = error
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,14 +16,12 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
-from yolo_trt_ros.pipeline.parameters.table import RELOADING
-from yolo_trt_ros.pipeline.parameters.values import measurement_topic, of_camera
 from yolo_trt_ros.pipeline.spatial.rig import needs_transforms
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
-from yolo_trt_ros.ros.model_host import ModelHost
-from yolo_trt_ros.ros.parameters import Parameters, as_parameter
+from yolo_trt_ros.ros.model_host import RELOADING, ModelHost
+from yolo_trt_ros.ros.parameters import as_parameter, declare_parameters, parse_changes
 from yolo_trt_ros.ros.publishers import OverlayThread
 from yolo_trt_ros.ros.transform_listener import TransformListener
 from yolo_trt_ros.ros.trigger import OnDemand
@@ -47,14 +46,13 @@ class DetectorNode(LifecycleNode):
     def set_up(self, is_stopping: Callable[[], bool]) -> None:
         """Apart from __init__, so that the node's logger can report a bad parameter."""
         self._is_stopping = is_stopping
-        self._settings = Parameters(self)
-        self._values = values = self._settings.values
+        self._config = config = declare_parameters(self)
         self._overlays = OverlayThread()
         transforms = TransformBuffer()
-        own = {name: of_camera(values, name) for name in values["cameras"] or [""]}
+        own = config.each_camera()
         self._cameras = [Camera(self, name, own[name], self._overlays, transforms) for name in own]
         self._inputs: list[Camera | TransformListener] = [*self._cameras]
-        if any(map(measurement_topic, own.values())):
+        if any(camera.measurement_topic for camera in own.values()):
             on_change = [camera.thread.notice_transforms for camera in self._cameras]
             try:
                 self._inputs.insert(0, TransformListener(self, transforms, on_change))
@@ -68,13 +66,13 @@ class DetectorNode(LifecycleNode):
             service.callback = partial(self._change_state, service.callback)
         self.create_service(SetBool, "~/enable", self._on_enable)
         self._on_demand = (
-            OnDemand(self, self._cameras, self._why_not_running) if values["on_demand"] else None
+            OnDemand(self, self._cameras, self._why_not_running) if config.on_demand else None
         )
         # A steady clock, because simulated time may stand still.
         self.create_timer(TICK_SECONDS, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
-        self._starting = values["autostart"] or values["build_only"]
+        self._starting = config.autostart or config.build_only
         if self._starting:
-            self.host.start_loading(values)
+            self.host.start_loading(config)
 
     def _tick(self) -> None:
         for failure in (self._failure, *(camera.thread.failure for camera in self._cameras)):
@@ -97,8 +95,8 @@ class DetectorNode(LifecycleNode):
             each.follow(active)
 
     def _start(self) -> None:
-        self.host.adopt_loaded(self._values)
-        if self._values["build_only"]:
+        self.host.adopt_loaded(self._config)
+        if self._config.build_only:
             log.info("build_only: the model is ready")
             self.finished = True
         else:
@@ -106,9 +104,9 @@ class DetectorNode(LifecycleNode):
             self.trigger_activate()
 
     def _swap(self) -> None:
-        wanted = self._values["model"]
+        wanted = self._config.model
         try:
-            self.host.adopt_loaded(self._values)
+            self.host.adopt_loaded(self._config)
         except DeviceError:
             raise
         except Exception as error:
@@ -141,23 +139,23 @@ class DetectorNode(LifecycleNode):
         if self._is_restoring or not (self.host.loaded or self.host.loader):
             return False
         return "model" in changed or any(
-            changed[name] != self._values[name] for name in RELOADING if name in changed
+            changed[name] != getattr(self._config, name) for name in RELOADING if name in changed
         )
 
     def _on_parameters(self, changes: Sequence[Parameter]) -> SetParametersResult:
         try:
-            changed = self._settings.parse_changes(changes)
-            values = {**self._values, **changed}
+            changed = parse_changes(changes)
+            config = replace(self._config, **changed)
             reloads = self._needs_reload(changed)
             if changed.keys() - set(RELOADING):
-                self.host.reselect(values, for_next_model=reloads or bool(self.host.loader))
+                self.host.reselect(config, for_next_model=reloads or bool(self.host.loader))
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self._values.update(changed)
+        self._config = config
         for camera in self._cameras:
-            camera.inbox.rate_limit.max_rate = values["max_rate"]
+            camera.inbox.rate_limit.max_rate = config.max_rate
         if reloads:
-            self.host.start_loading(values)
+            self.host.start_loading(config)
         return SetParametersResult(successful=True)
 
     def _change_state(self, answer: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
@@ -192,14 +190,14 @@ class DetectorNode(LifecycleNode):
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         if self.host.loaded is None:
             if self.host.loader is None:
-                self.host.start_loading(self._values)
+                self.host.start_loading(self._config)
             # A lifecycle manager waits for this answer, so the timer's work is done from here.
             while self.host.loader and not self.host.loader.finished(TICK_SECONDS):
                 if self._is_stopping():
                     return FAILURE
                 self._report()
             try:
-                self.host.adopt_loaded(self._values)
+                self.host.adopt_loaded(self._config)
             except DeviceError as error:
                 self._failure = error
                 return FAILURE

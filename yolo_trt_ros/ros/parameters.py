@@ -1,9 +1,9 @@
-"""Declares the table's parameters on a node, and parses their changes."""
+"""Declares the settings as parameters on a node, and parses their changes."""
 
 from __future__ import annotations
 
-import logging
 import sys
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,28 +15,28 @@ from rclpy.parameter import Parameter
 
 from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.pipeline.parameters.file import named_for
-from yolo_trt_ros.pipeline.parameters.table import (
-    START,
-    Spec,
-)
-from yolo_trt_ros.pipeline.parameters.values import FOREIGN, CheckedParameters, idle_parameters
+from yolo_trt_ros.settings.config import SETTINGS, Config, from_parameters
+from yolo_trt_ros.settings.declaration import START, Setting
+from yolo_trt_ros.settings.parameter_file import named_for
 
-log = logging.getLogger(__name__)
 # Launch files pass every argument under this prefix, as text. An empty one is unset, which lets
 # the parameter file's value stand; YAML launch files cannot leave a parameter out by themselves.
 LAUNCH_PREFIX = "launch."
-_USE_SIM_TIME = Spec("use_sim_time", False, "")
+_USE_SIM_TIME = Setting(False, "", name="use_sim_time")
+
+
+def _as_in_a_file(value: Any) -> Any:
+    """`replay` reads a list's numbers as text, and the node must take them for the same classes."""
+    is_list = isinstance(value, (list, tuple, array))
+    return [str(item) if type(item) is int else item for item in value] if is_list else value
 
 
 def given_parameters(node: Node) -> dict[str, Any]:
     """rclpy has no public way to see the values for parameters that are not declared yet."""
     given = {name: p.value for name, p in node._parameter_overrides.items() if p.value is not None}
     launched = {name: given.pop(name) for name in list(given) if name.startswith(LAUNCH_PREFIX)}
-    return {
-        **given,
-        **{without_prefix(name, LAUNCH_PREFIX): v for name, v in launched.items() if v != ""},
-    }
+    given.update({without_prefix(k, LAUNCH_PREFIX): v for k, v in launched.items() if v != ""})
+    return {name: _as_in_a_file(value) for name, value in given.items()}
 
 
 def _named_for(node: Node) -> set[str]:
@@ -48,52 +48,47 @@ def _named_for(node: Node) -> set[str]:
     return names
 
 
-def _descriptor(spec: Spec) -> ParameterDescriptor:
+def _descriptor(declared: Setting) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(
-        description=spec.text,
-        additional_constraints=spec.constraint,
-        read_only=spec.changes == START,
+        description=declared.help,
+        additional_constraints=declared.constraint,
+        read_only=declared.changes == START,
         # So that 1 serves for 1.0, and classes may be names or indices.
-        dynamic_typing=isinstance(spec.default, (float, list, dict)) or spec.name == "input_size",
+        dynamic_typing=isinstance(declared.default, (float, list, dict))
+        or declared.takes_structure,
     )
-    if spec.limits and isinstance(spec.default, float):
-        low, high = map(float, spec.limits)
+    if declared.limits and isinstance(declared.default, float):
+        low, high = map(float, declared.limits)
         descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
-    elif spec.limits:
-        low, high = map(int, spec.limits)
+    elif declared.limits:
+        low, high = map(int, declared.limits)
         descriptor.integer_range = [IntegerRange(from_value=low, to_value=high)]
     return descriptor
 
 
-def _ros_value(value: Any) -> Any:
+def as_parameter(name: str, value: Any) -> Parameter:
     """An empty list has no type, and a dumped one would not load; empty text stands for it."""
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]
-    return "" if value == [] else value
+    value = SETTINGS[name].default if value is None else value
+    return Parameter(name, value="" if value == [] else _as_in_a_file(value))
 
 
-def as_parameter(name: str, value: Any) -> Parameter:
-    return Parameter(name, value=_ros_value(value))
+def declare_parameters(node: Node) -> Config:
+    config = from_parameters(given := given_parameters(node), _named_for(node))
+    for declared, value in config.as_parameters():
+        value = as_parameter(declared.name, value).value
+        node.declare_parameter(declared.name, value, _descriptor(declared), ignore_override=True)
+    if "use_sim_time" in given:
+        value = _USE_SIM_TIME.parse(given["use_sim_time"])
+        node.set_parameters([Parameter("use_sim_time", value=value)])
+    config.warn_of_unused()
+    return config
 
 
-class Parameters(CheckedParameters):
-    def __init__(self, node: Node) -> None:
-        super().__init__(given := given_parameters(node), _named_for(node))
-        for name, spec in self.specs.items():
-            value = _ros_value(self.values[name])
-            node.declare_parameter(name, value, _descriptor(spec), ignore_override=True)
-        if "use_sim_time" in given:
-            value = _USE_SIM_TIME.parse(given["use_sim_time"])
-            node.set_parameters([Parameter("use_sim_time", value=value)])
-        foreign = [FOREIGN.format(", ".join(self.foreign))] * bool(self.foreign)
-        for message in (*foreign, *idle_parameters(self.values)):
-            log.warning("%s", message)
-
-    def parse_changes(self, changes: Sequence[Parameter]) -> dict[str, Any]:
-        parsed = {}
-        for change in changes:
-            if change.name in self.specs and change.value is None:
-                raise InputError(f"parameter {change.name} needs a value; '' empties a list")
-            if change.name in self.specs:
-                parsed[change.name] = self.specs[change.name].parse(change.value)
-        return parsed
+def parse_changes(changes: Sequence[Parameter]) -> dict[str, Any]:
+    """A camera's own parameters are read-only, so none is among them."""
+    given = {each.name: _as_in_a_file(each.value) for each in changes if each.name in SETTINGS}
+    for name in (name for name, value in given.items() if value is None):
+        raise InputError(f"{name} needs a value; '' empties a list")
+    return {name: SETTINGS[name].parse(value) for name, value in given.items()}

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import logging
 import logging.handlers
+import math
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
+from contextvars import ContextVar
 from multiprocessing.connection import Connection, Pipe
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -20,6 +23,8 @@ from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
+# A thread calls its own often during long waits. It may raise, to give up.
+while_waiting: ContextVar[Callable[[], None]] = ContextVar("while_waiting", default=lambda: None)
 
 
 class ChildDied(RuntimeError):
@@ -34,8 +39,8 @@ class ChildFailed(RuntimeError):
         self.summary = summary
 
 
-def call_in_child(function: Callable[..., T], *arguments: Any, tick: Callable[[], None]) -> T:
-    """Return `function(*arguments)`, relaying its log. `tick` may raise to kill the child."""
+def call_in_child(function: Callable[..., T], *arguments: Any, timeout: float = math.inf) -> T:
+    """Return `function(*arguments)`, relaying its log."""
     ours, theirs = Pipe()
     with theirs:
         process = subprocess.Popen(
@@ -49,7 +54,7 @@ def call_in_child(function: Callable[..., T], *arguments: Any, tick: Callable[[]
     with process, ours:
         try:
             ours.send((function, arguments))
-            return _answer(ours, tick)
+            return _answer(ours, timeout)
         except (EOFError, ConnectionError):
             code = process.wait()
             how = signal.Signals(-code).name if code < 0 else f"exit code {code}"
@@ -58,9 +63,12 @@ def call_in_child(function: Callable[..., T], *arguments: Any, tick: Callable[[]
             process.kill()
 
 
-def _answer(connection: Connection, tick: Callable[[], None]) -> Any:
+def _answer(connection: Connection, timeout: float) -> Any:
+    deadline = time.monotonic() + timeout
     while True:
-        tick()
+        while_waiting.get()()
+        if time.monotonic() > deadline:
+            raise InputError(f"no answer in {timeout:g} s")
         if not connection.poll(POLL_SECONDS):
             continue
         kind, value = connection.recv()
@@ -78,7 +86,7 @@ def _answer(connection: Connection, tick: Callable[[], None]) -> Any:
 def trouble_with(function: Callable[..., object], *arguments: Any) -> str:
     """Tries foreign code that may raise anything, or crash. Empty if it went well."""
     try:
-        call_in_child(function, *arguments, tick=lambda: None)
+        call_in_child(function, *arguments)
     except ChildDied as error:
         return f"it crashed with {error}"
     except ChildFailed as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import logging
 import os
 import re
@@ -78,6 +79,11 @@ def files_below(folder: Path, leaving_out: Path | None = None) -> Iterator[Path]
 
 def digest(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def key_of(**fields: object) -> str:
+    """A digest of named values, which does not depend on how Python prints them."""
+    return digest(json.dumps(fields, sort_keys=True).encode())
 
 
 def read_cached(path: Path) -> bytes:

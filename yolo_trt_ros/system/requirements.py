@@ -6,6 +6,7 @@ from __future__ import annotations
 _ABORTING_ON_ARM = ",".join(f"!=1.{minor}.*" for minor in range(19, 27))
 OLDEST_OPENCV = (4, 5, 4)
 REQUIRED = [
+    "filelock>=3",
     "numpy>=1.21",
     "onnx>=1.15",
     # These Pythons are left with ONNX Runtime 1.18, which needs an onnx of its time.

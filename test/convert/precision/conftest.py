@@ -10,10 +10,10 @@ BUILD = """
 import sys
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.engines.builder import build_plan
-from yolo_trt_ros.convert.options import BuildOptions
+from yolo_trt_ros.convert.options import BuildSettings
 
 graph = open(sys.argv[1], "rb").read()
-options = BuildOptions(sys.argv[2], batch=2, workspace_mb=1024)
+options = BuildSettings(sys.argv[2], batch=2, workspace_mb=1024)
 print(len(build_plan(graph, OnnxRuntimeNetwork(graph).inputs, options, offline_target="SM86")))
 """
 

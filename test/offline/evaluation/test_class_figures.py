@@ -8,6 +8,7 @@ import pytest
 
 from support import planted
 from support.graphs import planted_model
+from yolo_trt_ros.settings.config import from_parameters
 
 # The model's rows: cx, cy, width, height, score, class. The first picture's truth follows.
 FOUND = [
@@ -53,13 +54,14 @@ def test_each_class_at_its_best_f1(evaluate, tmp_path):
 
 
 def test_the_printed_thresholds_are_ready_for_the_parameter_file(evaluate, tmp_path, monkeypatch):
-    from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
-    from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
+    from yolo_trt_ros.settings.parameter_file import read_parameter_file
+
+    pass
 
     monkeypatch.setattr("yolo_trt_ros.offline.evaluation.evaluate.FEWEST_FOR_ADVICE", 1)
     line = evaluate()[1].splitlines()[-1]
     (file := tmp_path / "p.yaml").write_text(f"/**:\n  ros__parameters:\n    {line}\n")
-    values = CheckedParameters(read_parameter_file(file, "/yolo")).values
+    values = from_parameters(read_parameter_file(file, "/yolo"))
     assert values["class_thresholds"] == {NAMES[0]: "0.6", "b": "0.5"}
 
 

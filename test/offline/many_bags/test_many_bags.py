@@ -20,9 +20,9 @@ from support.many_bags import (
     write_bags,
 )
 from yolo_trt_ros.offline.many_bags import job
-from yolo_trt_ros.pipeline.parameters.table import DEFAULTS
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.settings.config import Config
 
 NAMES = ["robot 1/monday", "robot 2/monday", "tuesday #2"]
 
@@ -56,8 +56,8 @@ def test_each_result_is_that_of_a_single_replay(cli, replay, bags, tmp_path, job
 def test_only_a_model_on_the_cpu_gets_a_workers_share_of_the_cores(
     backend, asked, on_the_cpu, monkeypatch
 ):
-    monkeypatch.setattr(job, "LoadedModel", lambda model, settings, select: settings)
-    values = {**DEFAULTS, "model": str(SAMPLE_MODEL), "backend": backend, "threads": asked}
+    monkeypatch.setattr(job, "LoadedModel", lambda config: config)
+    values = Config(SAMPLE_MODEL, backend=backend, threads=asked)
     settings = job.Job(values, "/yolo", [], True, False, None, cores=3).load(None)
     assert settings.threads == (asked if backend == "tensorrt" else on_the_cpu)
 

@@ -3,9 +3,9 @@
 import pytest
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.pipeline.parameters.file import read_parameter_file
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters
 from yolo_trt_ros.pipeline.spatial.class_sizes import ClassSizes
+from yolo_trt_ros.settings.config import from_parameters
+from yolo_trt_ros.settings.parameter_file import read_parameter_file
 
 NAMES = ("person", "fork lift")
 
@@ -16,7 +16,7 @@ def table(tmp_path):
         (path := tmp_path / "p.yaml").write_text(
             f"/**:\n  ros__parameters:\n    object_sizes: {text}\n", "utf-8"
         )
-        values = CheckedParameters(read_parameter_file(path, "/yolo")).values
+        values = from_parameters(read_parameter_file(path, "/yolo"))
         return ClassSizes(values).table(NAMES).tolist()
 
     return of

@@ -7,9 +7,10 @@ from support.bags import read_results, rosbags, serialised, store, write_message
 from support.locating import Locating, xyz
 from support.sensor_messages import cloud_message, info_message, tf_message
 from support.world import OPTICAL, Block, camera_rays, cast, pose, result_of, sweep
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters, selection_for
+from yolo_trt_ros.models.classes.selection import selection_for
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import Shape, render
+from yolo_trt_ros.settings.config import from_parameters
 
 # 2 m ahead, and 0.64 m to the right.
 BALL = render([Shape(0, (480, 240), 50, (40, 40, 230), 2.0)])
@@ -196,7 +197,7 @@ def test_a_livox_topic_is_named_with_the_drivers_mode(cli, tmp_path):
 
 
 def test_a_misspelt_class_among_the_sizes_is_refused():
-    values = CheckedParameters({"object_sizes": ["Crates=1x1"]}).values
+    values = from_parameters({"object_sizes": ["Crates=1x1"]})
     with pytest.raises(ValueError, match="did you mean 'crate'"):
         selection_for(values, ["ball", "crate"])
     selection_for(values, ["person"])

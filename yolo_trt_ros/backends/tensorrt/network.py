@@ -29,7 +29,7 @@ from yolo_trt_ros.models.tensors import (
     image_input,
     tensor_dtype,
 )
-from yolo_trt_ros.system.files import default_cache_dir, digest, read_cached, write_cached
+from yolo_trt_ros.system.files import default_cache_dir, digest, key_of, read_cached, write_cached
 
 _NUMPY_NAMES = {"FLOAT": "float32", "HALF": "float16"}
 
@@ -41,7 +41,7 @@ class EngineLoadError(InputError):
 def kernels_path(cache_dir: Path, file: EngineFile, shapes: list[tuple[int, ...]]) -> Path:
     """Where TensorRT-RTX's compiled kernels for this plan are kept."""
     plan = file.record.get("sha256") or digest(file.plan)
-    return cache_dir / "rtx" / digest(repr((plan, shapes, the_gpu().name)).encode())[:32]
+    return cache_dir / "rtx" / key_of(plan=plan, shapes=shapes, gpu=the_gpu().name)[:32]
 
 
 def _depends_on_data(tensor: TensorSpec) -> bool:

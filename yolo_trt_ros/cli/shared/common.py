@@ -6,30 +6,26 @@ import argparse
 import logging
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from yolo_trt_ros.convert.options import AUTO, PRECISIONS
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.detector.backends import BACKEND_CHOICES
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.settings import BUFFER_CHOICES, Settings
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.settings.config import SETTINGS, Config
+from yolo_trt_ros.settings.declaration import Group, declared_in
+from yolo_trt_ros.settings.groups import AUTO
 from yolo_trt_ros.system import files as paths
 from yolo_trt_ros.system import progress
 
 log = logging.getLogger(__name__)
-MODEL_HELP = (
-    ".onnx, .engine, .tflite, Darknet .cfg, hf://owner/repo/file, triton://HOST:PORT/NAME or a "
-    "YAML description"
-)
+MODEL_HELP = SETTINGS["model"].help
 CLOCK_SECONDS = 1.0
+# MODEL and --topic stand for the first three, and only `replay` leaves a JPEG to the GPU.
+_WITHOUT_FLAGS = ("model", "topic", "calibration_topic", "jpeg_decoder")
 PICTURES_HELP = "picture files, folders, videos or bags"
 
 
@@ -58,135 +54,52 @@ def count(text: str) -> int:
     return int(text)
 
 
-def key_and_value(text: str, split: Callable[[str, str], Any] = str.partition) -> tuple[str, str]:
-    key, equals, value = split(text, "=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"write {text} as KEY=VALUE")
-    return key.strip(), value.strip()
-
-
-class _PrecisionGiven(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
-        namespace.precision, namespace.given_precision = value, value
-
-
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    flag = parser.add_argument_group("the model").add_argument
-    flag(
-        "--description",
-        metavar="YAML",
-        help="a model description, or the name of one in config/models",
-    )
-    flag("--labels", metavar="FILE", help="class names, one a line; or the word coco")
-    flag("--input-size", metavar="WxH", help="for a model with a dynamic input size")
-    flag(
-        "--plugin-library",
-        dest="plugin_libraries",
-        action="append",
-        metavar="SO",
-        help="a TensorRT plugin",
-    )
-    flag(
+def add_flags(
+    parser: argparse.ArgumentParser, *groups: type[Group], also: str = "", **defaults: Any
+) -> None:
+    """One for each setting. They hold text, and None where they are not given."""
+    parser.set_defaults(**defaults)
+    parser.add_argument(
         "--topic", dest="topics", action="append", metavar="TOPIC", help="the image topic of a bag"
     )
+    for group in groups:
+        add = parser.add_argument_group(group.__doc__).add_argument
+        for name, declared in declared_in(group).items():
+            if name in _WITHOUT_FLAGS and name != also:
+                continue
+            flag, default = (
+                declared.flag or name.replace("_", "-"),
+                defaults.get(name, declared.default),
+            )
+            notes = [declared.constraint, f"default: {default}" if default else ""]
+            text = (
+                f"{declared.help} ({'; '.join(filter(None, notes))})"
+                if any(notes)
+                else declared.help
+            )
+            if isinstance(default, bool):
+                add(f"--{flag}", dest=name, action="store_const", const=True, help=text)
+                add(f"--no-{flag}", dest=name, action="store_const", const=False)
+            else:
+                is_repeated = declared.flag and isinstance(default, (list, dict))
+                action = "append" if is_repeated else "store"
+                add(f"--{flag}", dest=name, action=action, metavar="VALUE", help=text)
 
 
-def add_build_flags(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(given_precision=None)
-    flag = parser.add_argument_group("engines that we build").add_argument
-    flag(
-        "--precision",
-        choices=PRECISIONS,
-        default="fp16",
-        action=_PrecisionGiven,
-        help="default: fp16; auto keeps the fastest that agrees with fp32",
-    )
-    flag(
-        "--calibration",
-        metavar="PATH",
-        help="for int8 and auto: pictures, a video, a bag or a calibration cache",
-    )
-    flag("--batch", type=int, metavar="N", help="the largest batch, for a dynamic model")
-    flag("--workspace-mb", type=int, metavar="MB", help="limit the builder's scratch memory")
-    flag("--dla-core", type=int, metavar="N", help="run on this DLA, with GPU fallback")
-    flag(
-        "--optimization-level",
-        type=int,
-        metavar="0..5",
-        help="0 builds quickest, 5 searches longest (default: TensorRT's)",
-    )
-    flag("--cache-dir", metavar="DIR", help="default: ~/.cache/yolo_trt_ros")
-
-
-def add_detector_flags(
-    parser: argparse.ArgumentParser, score: float = 0.25, iou: float = 0.45
-) -> None:
-    flag = parser.add_argument_group("detection").add_argument
-    flag("--backend", choices=BACKEND_CHOICES, default="auto", help="default: auto")
-    flag(
-        "--score",
-        type=fraction,
-        default=score,
-        metavar="S",
-        help=f"score threshold (default: {score})",
-    )
-    flag("--iou", type=fraction, default=iou, metavar="T", help=f"NMS threshold (default: {iou})")
-    flag("--classes", metavar="A,B", help="keep only these classes, by name or index")
-    flag(
-        "--class-threshold",
-        action="append",
-        type=partial(key_and_value, split=str.rpartition),
-        metavar="NAME=S",
-        help="one class's own threshold",
-    )
-    flag("--max-detections", type=int, metavar="N", help="default: 300")
-    flag(
-        "--buffers",
-        choices=BUFFER_CHOICES,
-        help="frames and masks in host memory, or copied (default: mapped on a Jetson)",
-    )
-    flag(
-        "--mono16-range",
-        metavar="LOW,HIGH",
-        help="the 16-bit values that become black and white (default: a dim picture's own)",
-    )
-    flag("--threads", type=int, metavar="N", help="CPU threads")
-    flag("--delegate", metavar="SO", help="an external LiteRT delegate")
-    flag(
-        "--delegate-option",
-        action="append",
-        type=key_and_value,
-        metavar="KEY=VALUE",
-        help="passed to it",
-    )
-    flag("--triton-timeout", type=float, metavar="SECONDS", help="for a served model (default: 2)")
-    add_model_flags(parser)
-    add_build_flags(parser)
-
-
-def add_framing_flags(parser: argparse.ArgumentParser) -> None:
-    flag = parser.add_argument_group("where to look").add_argument
-    flag("--tiles", metavar="auto|COLUMNSxROWS", help="also look at overlapping tiles")
-    flag("--roi", metavar="X,Y,WIDTH,HEIGHT", help="look only at this part of the picture")
-    flag("--rotate", type=int, choices=(0, 90, 180, 270), help="clockwise, to make it upright")
-    flag("--ignore-mask", metavar="PICTURE", help="drop what lies mostly on its white part")
-
-
-def add_classifier_flags(parser: argparse.ArgumentParser) -> None:
-    flag = parser.add_argument_group("a second look at each detection").add_argument
-    flag("--classifier", metavar="MODEL", help="a classifier's file, or its YAML description")
-    flag("--classifier-classes", metavar="A,B", help="the detector's classes to ask it about")
-    flag("--classifier-labels", metavar="FILE", help="its class names, one a line")
+def config_of(
+    arguments: argparse.Namespace, base: Config | None = None, **overrides: Any
+) -> Config:
+    """A flag replaces the value in `base`, or adds to a mapping there."""
+    flags = {k: v for k, v in vars(arguments).items() if k in SETTINGS and v is not None}
+    for name in (name for name in flags if base and isinstance(SETTINGS[name].default, dict)):
+        flags[name] = {**getattr(base, name), **SETTINGS[name].parse(flags[name])}
+    if not base and "calibration" in flags and overrides.get("calibration") != "":
+        flags["calibration_topic"] = topic_of(arguments)
+    return (base or Config()).overridden({**flags, **overrides})
 
 
 def topic_of(arguments: argparse.Namespace) -> str | None:
     return str(arguments.topics[0]) if arguments.topics else None
-
-
-def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {**vars(arguments), "calibration_topic": topic_of(arguments)}
-    given["delegate_options"] = dict(given.get("delegate_option") or ())
-    return {f.name: given[f.name] for f in fields(Settings) if given.get(f.name) is not None}
 
 
 @contextmanager
@@ -217,26 +130,14 @@ def progress_bar() -> Iterator[None]:
             bar.close()
 
 
-def class_thresholds_of(arguments: argparse.Namespace) -> dict[str | int, float]:
-    try:
-        return {name: float(score) for name, score in arguments.class_threshold or ()}
-    except ValueError as error:
-        raise InputError(f"--class-threshold takes NAME=NUMBER: {error}") from error
-
-
-def classes_of(arguments: argparse.Namespace) -> list[str]:
-    return arguments.classes.split(",") if arguments.classes else []
-
-
-def load_model(model: str, arguments: argparse.Namespace, **overrides: Any) -> LoadedModel:
-    wanted = (arguments.score, arguments.iou, classes_of(arguments), class_thresholds_of(arguments))
-    settings = Settings(**{**settings_of(arguments), **overrides})
+def load_model(arguments: argparse.Namespace, **overrides: Any) -> LoadedModel:
     with progress_bar():
-        return LoadedModel(model, settings, lambda names: select(names, *wanted))
+        return LoadedModel(config_of(arguments, **overrides))
 
 
 def check_measured_precision(loaded: LoadedModel, asked: str | None) -> None:
     """Figures must not pass for those of a precision that did not run."""
+    asked = asked and SETTINGS["precision"].parse(asked)
     if asked in ("int8", AUTO) and loaded.backend != "tensorrt":
         raise InputError(
             f"--precision {asked} is for engines, and {loaded.backend} would measure the model as "

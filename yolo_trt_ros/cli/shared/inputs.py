@@ -15,16 +15,16 @@ from yolo_trt_ros.io.bags.storage_files import is_bag, present_files
 from yolo_trt_ros.io.pictures import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from yolo_trt_ros.models.description import files_named_in
 from yolo_trt_ros.models.source import KIND_OF_SUFFIX
+from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import files_below, user_path
 
 log = logging.getLogger(__name__)
 _READ_IN_FOLDERS = {*PICTURE_SUFFIXES, *VIDEO_SUFFIXES, ".mcap", ".db3", ".db3-wal", ".bag"}
 _READ = (
-    "model", "reference", "candidate", "pictures", "annotations", "bag", "description", "labels",
-    "calibration", "params_file", "plugin_libraries", "delegate", "ignore_mask", "classifier",
-    "classifier_labels", "second",
-)  # fmt: skip
+    *("reference", "candidate", "second", "pictures", "annotations", "bag", "params_file"),
+    *(name for name, declared in SETTINGS.items() if declared.is_input),
+)
 
 
 def with_companions(path: Path) -> Iterator[Path]:
@@ -42,8 +42,10 @@ def with_companions(path: Path) -> Iterator[Path]:
     elif kind == "engine":
         yield path.with_name(f"{path.name}.json")
     elif kind == "onnx":
-        reading = require("yolo_trt_ros.convert.reading", "reading an ONNX model")
-        yield from (path.parent / name for name in reading.side_files(path))
+        require("onnx", "reading an ONNX model")
+        from yolo_trt_ros.convert.reading import side_files
+
+        yield from (path.parent / name for name in side_files(path))
     elif path.suffix.lower() in (".yaml", ".yml"):
         for named in files_named_in(path):
             yield from with_companions(named) if named.suffix != path.suffix else [named]

@@ -5,13 +5,16 @@ from __future__ import annotations
 import argparse
 import json
 import logging
+import os
 import sys
 import time
 import uuid
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting, with_companions
 from yolo_trt_ros.cli.shared.table import print_table
@@ -19,19 +22,14 @@ from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, InputError
 from yolo_trt_ros.detector.classifier import classifier_source
 from yolo_trt_ros.engines.cache import calibration_fingerprint
 from yolo_trt_ros.io.bags.finding import bags_by_name
-from yolo_trt_ros.models.source import ModelSource
+from yolo_trt_ros.models.source import ModelSource, source_of
 from yolo_trt_ros.offline.many_bags.dispatch import replay_all
 from yolo_trt_ros.offline.many_bags.job import DONE, FAILED, INCOMPLETE, SKIPPED, BagReport, Job
 from yolo_trt_ros.offline.many_bags.workers import on_ray, on_this_machine
-from yolo_trt_ros.pipeline.parameters.values import settings_for
-from yolo_trt_ros.system.files import digest, files_below, user_path, write_atomically
+from yolo_trt_ros.settings.config import SETTINGS, Config
+from yolo_trt_ros.system.files import digest, files_below, key_of, user_path, write_atomically
 
 log = logging.getLogger(__name__)
-_PATHS = (
-    "model", "description", "labels", "classifier", "classifier_labels", "ignore_mask",
-    "calibration",
-)  # fmt: skip
-_NOT_IN_THE_RESULT = ("threads", "cache_dir", "triton_timeout", "buffers", "queue", "queue_size")
 
 
 def _content(path: Path) -> list[str]:
@@ -50,30 +48,42 @@ def _identity(source: ModelSource) -> object:
     return [_content(Path(file)) for file in files], {**keys, "model": None}
 
 
+def _with_absolute_paths(values: Mapping[str, Any]) -> dict[str, Any]:
+    texts = {k: v for k, v in values.items() if SETTINGS[k].is_input and v and isinstance(v, str)}
+    paths = {name: user_path(text).absolute() for name, text in texts.items()}
+    return {**values, **{name: str(path) for name, path in paths.items() if path.exists()}}
+
+
+def _counted(config: Config) -> Iterator[tuple[str, object]]:
+    """What the results depend on. Files count by their content."""
+    for declared, value in config.as_parameters():
+        is_file = declared.is_input and isinstance(value, str) and os.path.isfile(value)
+        if declared.changes_results:
+            yield declared.name, _content(Path(value)) if is_file else value
+    yield "model", _identity(source_of(config))
+    yield "classifier", (source := classifier_source(config)) and _identity(source)
+    if config.calibration_path:
+        yield "calibration", calibration_fingerprint(config.calibration_path)
+
+
 def _ready_for_workers(job: Job) -> Job:
-    """With paths that hold in any working folder. Files count by their content, ours too."""
-    values, counted = dict(job.values), dict(job.values)
-    for name, value in job.values.items():
-        kind = name.rpartition(".")[2]
-        if value and kind in _PATHS and (path := user_path(value).absolute()).exists():
-            values[name], counted[name] = str(path), None if path.is_dir() else _content(path)
-    settings = settings_for(job.values)
-    counted["model"] = _identity(settings.source(job.values["model"]))
-    counted["classifier"] = (source := classifier_source(settings)) and _identity(source)
-    if calibration := settings.load_options().build.calibration_path:
-        counted["calibration"] = calibration_fingerprint(calibration)
-    values["cache_dir"] = str(settings.load_options().cache_dir.absolute()) * bool(
-        values["cache_dir"]
+    """With paths that hold in any working folder."""
+    config = replace(
+        job.config,
+        **_with_absolute_paths({name: getattr(job.config, name) for name in SETTINGS}),
+        per_camera={k: _with_absolute_paths(own) for k, own in job.config.per_camera.items()},
     )
-    kept = {name: value for name, value in counted.items() if name not in _NOT_IN_THE_RESULT}
-    package = Path(__file__).parents[2]
-    ours = [
-        digest(file.read_bytes()) for file in files_below(package) if file.suffix in (".py", ".cu")
-    ]
-    parts = (kept, job.node, list(job.topics), job.masks, job.with_input, job.storage, ours)
-    return replace(
-        job, values=values, fingerprint=digest(json.dumps(parts, sort_keys=True).encode())
+    config = replace(config, cache_dir=config.cache_dir and str(config.cache_path.absolute()))
+    sources = (f for f in files_below(Path(__file__).parents[2]) if f.suffix in (".py", ".cu"))
+    fingerprint = key_of(
+        settings=dict(_counted(config)),
+        package=[digest(file.read_bytes()) for file in sources],
+        **{
+            name: getattr(job, name)
+            for name in ("node", "topics", "masks", "with_input", "storage")
+        },
     )
+    return replace(job, config=config, fingerprint=fingerprint)
 
 
 def _summarise(reports: list[BagReport], seconds: float, files: list[Path]) -> None:

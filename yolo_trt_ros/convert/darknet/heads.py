@@ -24,8 +24,8 @@ def head_activation(last: Section, head: Section, description: Description) -> s
         raise last.error(
             f"has activation={found} but the [yolo] after it has new_coords="
             f"{int(_new_coords(head, description))}, which needs {needed}, so the sigmoid would "
-            "not be applied exactly once; set `new_coords: true` (as in yolov4-csp) or `new_coords: "
-            "false` in a model description, as the weights were trained",
+            "not be applied exactly once; set `new_coords: true` (as in yolov4-csp) or "
+            "`new_coords: false` in a model description, as the weights were trained",
             "activation",
         )
     return needed
@@ -51,7 +51,8 @@ def _describe_region(heads: list[Section], stride: tuple[float, float], usual: s
 def describe_heads(
     net: Section, heads: list[Section], strides: list[tuple[float, float]], description: Description
 ) -> Description:
-    """`heads` come finest grid first."""
+    """`heads` come finest "
+    "grid first."""
     usual = "darknet_letterbox" if net.integer("letter_box", 0) else "darknet"
     if any(head.kind == "region" for head in heads):
         return _describe_region(heads, strides[0], usual)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 
-from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.core.errors import MISSPELT, InputError, suggestion
 from yolo_trt_ros.core.result import ROW_FIELDS, Result
+from yolo_trt_ros.settings.config import SETTINGS, Config
 
 NEVER = np.inf
+WEAK_THRESHOLD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,6 @@ class Selection:
         return replace(result, **{k: v[:count] for k, v in rows.items() if v is not None})
 
 
-def check_fraction(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise InputError(f"{name} is {value!r}; use a number from 0 to 1")
-    return float(value)
-
-
 def class_indices(wanted: str | int, names: Sequence[str]) -> list[int]:
     word = str(wanted).strip()
     if isinstance(wanted, str) and word in names:
@@ -63,16 +58,29 @@ def select(
     names: Sequence[str],
     score_threshold: float,
     iou_threshold: float,
-    classes: Sequence[str | int] | None = None,
+    classes: Sequence[str | int] = (),
     class_thresholds: Mapping[str | int, float] | None = None,
 ) -> Selection:
-    score = check_fraction("score_threshold", score_threshold)
-    thresholds = np.full(len(names) + 1, score, np.float32)
+    score = SETTINGS["score_threshold"]
+    thresholds = np.full(len(names) + 1, score_threshold, np.float32)
     for name, value in (class_thresholds or {}).items():
-        thresholds[class_indices(name, names)] = check_fraction(f"the threshold of {name}", value)
-    if classes is not None and len(classes):
+        thresholds[class_indices(name, names)] = replace(
+            score, name=f"class_thresholds: {name}"
+        ).parse(value)
+    if classes:
         unwanted = np.ones(len(thresholds), bool)
-        for name in [classes] if isinstance(classes, str) else classes:
+        for name in classes:
             unwanted[class_indices(name, names)] = False
         thresholds[unwanted] = NEVER
-    return Selection(thresholds, thresholds, check_fraction("iou_threshold", iou_threshold))
+    return Selection(thresholds, thresholds, iou_threshold)
+
+
+def selection_for(config: Config, names: Sequence[str]) -> Selection:
+    for name in config.object_sizes.keys() - set(names):
+        # Any other may be meant for another model.
+        if not name.isdecimal() and (hint := suggestion(name.lower(), names, MISSPELT)):
+            raise InputError(f"object_sizes: the model has no class '{name}'{hint}; correct it")
+    selection = select(
+        names, config.score_threshold, config.iou_threshold, config.classes, config.class_thresholds
+    )
+    return selection.with_weak_above(WEAK_THRESHOLD) if config.tracking else selection

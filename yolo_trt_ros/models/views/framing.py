@@ -13,10 +13,10 @@ from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import MAX_SIDE
 from yolo_trt_ros.models.views.ignore_mask import IgnoreMask
 from yolo_trt_ros.models.views.view import Region, View
+from yolo_trt_ros.settings.groups import AUTO, ViewSettings
 from yolo_trt_ros.system.files import user_path
 
 T = TypeVar("T")
-AUTO = "auto"
 MAX_TILES_A_SIDE = 12
 # Shares of a tile's side: what it has in common with its neighbour, and how near to a seam a box
 # that was cut off there ends.
@@ -113,8 +113,8 @@ def _spans(start: int, end: int, count: int) -> Iterator[_Span]:
         yield _Span((first, first + side), uncut, own)
 
 
-def parse_tiles(value: object) -> str | tuple[int, int] | None:
-    text = str(value or "").strip().lower()
+def parse_tiles(value: str) -> str | tuple[int, int] | None:
+    text = value.lower()
     if text in ("", "off", "false", "none"):
         return None
     if text == AUTO:
@@ -129,31 +129,24 @@ def parse_tiles(value: object) -> str | tuple[int, int] | None:
     return int(found[1]), int(found[2])
 
 
-def parse_roi(value: str | Sequence[object] | None) -> Region | None:
-    is_text = isinstance(value, str) or not hasattr(value, "__iter__")
-    words = re.findall(r"[^\s,;\[\]()]+", str(value or "")) if is_text else list(value)  # type: ignore[arg-type]
+def parse_roi(given: Sequence[object]) -> Region | None:
+    words = re.findall(r"[^\s,;\[\]()]+", " ".join(map(str, given)))
     if not words:
         return None
     try:
-        x, y, width, height = numbers = [float(str(word)) for word in words]
+        x, y, width, height = numbers = [float(word) for word in words]
         if all(0 <= n <= MAX_SIDE and not n % 1 for n in numbers) and width and height:
             return Region(int(x), int(y), int(x + width), int(y + height))
     except ValueError:
         pass
     raise InputError(
-        f"roi is {', '.join(map(str, words))[:80]}; give x, y, width, height in whole pixels, "
+        f"roi is {', '.join(words)[:80]}; give x, y, width, height in whole pixels, "
         "such as [0, 400, 1920, 680]"
     )
 
 
-def framing_of(
-    tiles: object, roi: str | Sequence[object] | None, rotate: object, ignore_mask: object
-) -> Framing:
-    angles = ("0", "90", "180", "270")
-    if (angle := re.sub(r"\.0*$", "", str(rotate or 0).strip())) not in angles:
-        raise InputError(
-            f"rotate is {angle[:40]}; use {', '.join(angles)}: the degrees by which the picture "
-            "must turn clockwise to be upright"
-        )
-    ignored = IgnoreMask(user_path(str(ignore_mask))) if ignore_mask else None
-    return Framing(parse_tiles(tiles), parse_roi(roi), angles.index(angle), ignored)
+def framing_of(settings: ViewSettings) -> Framing:
+    ignored = IgnoreMask(user_path(settings.ignore_mask)) if settings.ignore_mask else None
+    return Framing(
+        parse_tiles(settings.tiles), parse_roi(settings.roi), settings.rotate // 90, ignored
+    )

@@ -8,23 +8,22 @@ import logging.handlers
 import os
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.detector.backends import choose_backend
-from yolo_trt_ros.detector.idle_settings import WITH_THREADS
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.io.bags.reader import Bag, open_bag
 from yolo_trt_ros.io.bags.storage_files import present_files
 from yolo_trt_ros.io.bags.writer import move_into_place, notes_of
+from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import DAMAGE_NOTE, TALLY_NOTE, Replay
-from yolo_trt_ros.pipeline.parameters.values import selection_for, settings_for
-from yolo_trt_ros.system.files import digest
+from yolo_trt_ros.settings.config import SETTINGS, Config
+from yolo_trt_ros.system.files import digest, key_of
 
 RUN_NOTE = "yolo_trt_ros.run"
 DONE, SKIPPED, INCOMPLETE, FAILED = "done", "skipped", "incomplete", "failed"
@@ -62,7 +61,7 @@ class BagReport:
 
 @dataclass(frozen=True)
 class Job:
-    values: Mapping[str, Any]  # the node's parameters
+    config: Config
     node: str
     topics: Sequence[str]
     masks: bool
@@ -73,21 +72,20 @@ class Job:
     cores: int = 0  # one worker's share, for a model that runs on the CPU
 
     def replay_of(self, bag: Bag, video: Path | None = None) -> Replay:
-        cameras = find_cameras(bag, self.values, self.node, self.topics)
+        cameras = find_cameras(bag, self.config, self.node, self.topics)
         return Replay(bag, cameras, self.node, self.masks, video, self.with_input, self.storage)
 
     def load(self, replay: Replay) -> LoadedModel:
-        values = dict(self.values)
-        if self.topics and values["calibration"] and not values["calibration_topic"]:
-            values["calibration_topic"] = replay.first_topic
-        settings = settings_for(values)
-        backend, _ = choose_backend(settings.backend, settings.source(values["model"]))
-        if backend.name in WITH_THREADS:
-            settings = replace(settings, threads=settings.threads or self.cores)
-        return LoadedModel(values["model"], settings, lambda names: selection_for(values, names))
+        config = self.config
+        if self.topics and config.calibration and not config.calibration_topic:
+            config = replace(config, calibration_topic=replay.first_topic)
+        backend, _ = choose_backend(config.backend, source_of(config))
+        if backend.name in SETTINGS["threads"].backends:
+            config = replace(config, threads=config.threads or self.cores)
+        return LoadedModel(config)
 
     def mark_for(self, bag: Path) -> str:
-        return digest(repr((self.fingerprint, list(map(_sample, present_files(bag))))).encode())
+        return key_of(job=self.fingerprint, files=list(map(_sample, present_files(bag))))
 
     def settled(self, name: str, bag: Path, output: Path) -> BagReport | None:
         """The report on a bag that is not to be run, since its result is there."""

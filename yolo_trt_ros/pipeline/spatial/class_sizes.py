@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.settings.config import Config
 
 log = logging.getLogger(__name__)
 # Length and width in metres, of everyday specimens: a compact car, a delivery van, a city bus.
@@ -43,12 +44,12 @@ def _parsed(name: str, text: Any) -> tuple[float, ...]:
 
 
 class ClassSizes:
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        choice = values["builtin_sizes"]
+    def __init__(self, config: Config) -> None:
+        choice = config.builtin_sizes
         self._built_in = (
-            BUILT_IN if choice == "true" or (choice == "auto" and values["cloud_topic"]) else {}
+            BUILT_IN if choice == "true" or (choice == "auto" and config.cloud_topic) else {}
         )
-        self._own = {name: _parsed(name, text) for name, text in values["object_sizes"].items()}
+        self._own = {name: _parsed(name, text) for name, text in config.object_sizes.items()}
         self._names: Sequence[str] = ()
         self._table = np.zeros((0, 3))
 

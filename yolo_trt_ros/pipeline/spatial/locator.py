@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +14,6 @@ from yolo_trt_ros.io.geometry_messages import read_camera_info
 from yolo_trt_ros.io.image_message import read_header
 from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
 from yolo_trt_ros.pipeline.outputs import WITHOUT_3D, Outputs
-from yolo_trt_ros.pipeline.parameters.values import measurement_topic
 from yolo_trt_ros.pipeline.processed import Located, Processed
 from yolo_trt_ros.pipeline.spatial.objects import Objects
 from yolo_trt_ros.pipeline.spatial.pairing import HISTORY, Measurement, Pairing, Waiting
@@ -28,18 +25,19 @@ from yolo_trt_ros.pipeline.spatial.transforms import (
 )
 from yolo_trt_ros.pipeline.tracking.velocities import Velocities
 from yolo_trt_ros.pipeline.turns import turn
+from yolo_trt_ros.settings.config import Config
 
 
 class Locator:
     """`backlog` is how many frames the results may lag behind the measurements."""
 
     def __init__(
-        self, values: Mapping[str, Any], outputs: Outputs, transforms: TransformBuffer, backlog: int
+        self, config: Config, outputs: Outputs, transforms: TransformBuffer, backlog: int
     ) -> None:
-        self._outputs, self._rig = outputs, Rig(values, transforms)
-        topic, is_cloud = measurement_topic(values), bool(values["cloud_topic"])
-        self.pairing = Pairing(topic, is_cloud, values["depth_tolerance"], backlog)
-        self._velocities = Velocities(values["track_timeout"]) if values["tracking"] else None
+        self._outputs, self._rig = outputs, Rig(config, transforms)
+        topic, is_cloud = config.measurement_topic, bool(config.cloud_topic)
+        self.pairing = Pairing(topic, is_cloud, config.depth_tolerance, backlog)
+        self._velocities = Velocities(config.track_timeout) if config.tracking else None
         self._waiting: deque[Waiting] = deque()
         self.awaits_transforms, self._transforms, self._last_stamp = False, transforms, 0
         # The newest frame's, until it has its 3D: since when there has been none, and the frame.
@@ -131,7 +129,7 @@ class Locator:
         """False if it must wait on."""
         assert waiting.nearest
         try:
-            # Sensors send infinities and huge values, which end as holes.
+            # Sensors send infinities and huge config, which end as holes.
             with turn(is_urgent=False), np.errstate(all="ignore"):
                 objects = self._rig.objects(waiting.processed, waiting.nearest)
         except FrameError as error:

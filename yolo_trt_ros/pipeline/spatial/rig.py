@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import posixpath
 
 import numpy as np
 
+from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.depth_image import read_depth
 from yolo_trt_ros.io.geometry_messages import CameraInfo, frame_name
 from yolo_trt_ros.io.point_cloud import read_points
-from yolo_trt_ros.pipeline.parameters.values import BESIDE_DEPTH
 from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial import samples
 from yolo_trt_ros.pipeline.spatial.camera_model import CameraModel, camera_model
@@ -28,16 +27,36 @@ from yolo_trt_ros.pipeline.spatial.conventions import (
 from yolo_trt_ros.pipeline.spatial.objects import Objects, Viewpoint, locate, upright_in_optical
 from yolo_trt_ros.pipeline.spatial.pairing import Measurement
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer, TransformError, inverted
+from yolo_trt_ros.settings.config import Config
+from yolo_trt_ros.settings.groups import CameraSettings
 
 IMAGE_INFO, DEPTH_INFO = "camera_info_topic", "depth_camera_info_topic"
+BESIDE_DEPTH = "the CameraInfo beside depth_topic"
 _SAME = np.eye(4)
 _PICTURES_OF = {IMAGE_INFO: ("topic", "rectified"), DEPTH_INFO: ("depth_topic", "depth_rectified")}
 
 
-def needs_transforms(values: Mapping[str, Any]) -> bool:
+def topics_for_3d(config: CameraSettings, image_topic: str) -> dict[str, str]:
+    """Those that a camera reads, by their parameters."""
+    if not config.measurement_topic:
+        return {}
+    beside = posixpath.dirname(without_suffix(image_topic, "/compressed"))
+    topics = {
+        "camera_info_topic": config.camera_info_topic or posixpath.join(beside, "camera_info")
+    }
+    keys = ["cloud_topic"] if config.cloud_topic else ["depth_topic", "depth_camera_info_topic"]
+    # Depth that turns out to be in another frame is registered with the CameraInfo beside it.
+    own = posixpath.dirname(without_suffix(config.depth_topic, "/compressedDepth"))
+    is_open = config.depth_topic and not (config.depth_camera_info_topic or config.depth_is_aligned)
+    if is_open and (info := posixpath.join(own, "camera_info")) != topics["camera_info_topic"]:
+        topics[BESIDE_DEPTH] = info
+    return {**{key: topic for key in keys if (topic := getattr(config, key))}, **topics}
+
+
+def needs_transforms(config: Config) -> bool:
     return bool(
-        values["cloud_topic"]
-        or (values["depth_topic"] and (values["target_frame"] or values[DEPTH_INFO]))
+        config.cloud_topic
+        or (config.depth_topic and (config.target_frame or config.depth_camera_info_topic))
     )
 
 
@@ -46,12 +65,12 @@ class NotYet(FrameError):
 
 
 class Rig:
-    def __init__(self, values: Mapping[str, Any], transforms: TransformBuffer) -> None:
-        self._values, self._transforms = values, transforms
-        self._target = values["target_frame"].lstrip("/")
-        self._sizes = ClassSizes(values)
+    def __init__(self, config: Config, transforms: TransformBuffer) -> None:
+        self._config, self._transforms = config, transforms
+        self._target = config.target_frame.lstrip("/")
+        self._sizes = ClassSizes(config)
         self.infos: dict[str, CameraInfo] = {}  # by the parameter that names their topic
-        self._turns = values["rotate"] // 90
+        self._turns = config.rotate // 90
 
     def header_for(self, processed: Processed) -> Header:
         return processed.header._replace(
@@ -63,7 +82,8 @@ class Rig:
 
     def _no_info(self, parameter: str) -> FrameError:
         return NotYet(
-            f"there is no CameraInfo on {self._values[parameter]}; check {parameter}", parameter
+            f"there is no CameraInfo on {getattr(self._config, parameter)}; check {parameter}",
+            parameter,
         )
 
     def _info(self, parameter: str) -> CameraInfo:
@@ -73,7 +93,7 @@ class Rig:
 
     def _camera(self, info: CameraInfo, parameter: str, size: tuple[int, int]) -> CameraModel:
         topic, override = _PICTURES_OF[parameter]
-        topic, choice = self._values[topic], self._values[override]
+        topic, choice = getattr(self._config, topic), getattr(self._config, override)
         is_rectified = named_rectified(topic) if choice == "auto" else choice == "true"
         if is_rectified is None and rectifying_matters(info, size):
             raise FrameError(
@@ -85,7 +105,7 @@ class Rig:
 
     def _optical_in(self, frame: str, is_the_images: bool = True) -> np.ndarray:
         """The pose of the optical axes in a camera's frame."""
-        choice = self._values["optical_frame"]
+        choice = self._config.optical_frame
         if choice == "false" and (is_the_images or "optical" not in frame.lower()):
             return OPTICAL_IN_BODY
         if choice == "auto" and looks_like_a_body(
@@ -100,9 +120,9 @@ class Rig:
 
     def _depth_info(self, ours: str, theirs: str) -> CameraInfo | None:
         """The depth sensor's own; None for depth that is aligned to the image."""
-        if self._values[DEPTH_INFO]:
+        if self._config.depth_camera_info_topic:
             return self._info(DEPTH_INFO)
-        if self._values["depth_is_aligned"] or ours == theirs or not (ours and theirs):
+        if self._config.depth_is_aligned or ours == theirs or not (ours and theirs):
             return None
         if (info := self.infos.get(BESIDE_DEPTH)) and frame_name(info.frame_id) in ("", theirs):
             return info
@@ -121,27 +141,27 @@ class Rig:
         source, measured = frame_name(measurement.header.frame_id), measurement.header.nanoseconds
         to_output = self._lookup(self._target or frame, frame, stamp)
         optical = self._optical_in(frame)
-        if self._values["cloud_topic"]:
+        if self._config.cloud_topic:
             to_camera = optical.T @ self._between(source, measured, frame, stamp)
             found = samples.from_points(result, read_points(measurement.message), to_camera, camera)
         elif depth_info := self._depth_info(frame, source):
             source = source or frame_name(depth_info.frame_id)
             to_camera = optical.T @ self._between(source, measured, frame, stamp)
             to_camera = to_camera @ self._optical_in(source, is_the_images=source == frame)
-            depth = read_depth(*measurement[1:], self._values["depth_unit"])
+            depth = read_depth(*measurement[1:], self._config.depth_unit)
             sensor = self._camera(depth_info, DEPTH_INFO, depth.values.shape[::-1])
             to_camera[:3, 3] += to_camera[:3, :3] @ sensor.origin
             points = samples.points_of(depth, sensor, result)
             found = samples.from_points(result, points, to_camera, camera)
         else:
-            depth = read_depth(*measurement[1:], self._values["depth_unit"])
+            depth = read_depth(*measurement[1:], self._config.depth_unit)
             found = samples.from_aligned_depth(result, depth)
         if self._target in ("", frame):
             upright = upright_in_optical(self._turns) @ optical[:3, :3].T
         else:
             upright = upright_in_optical(0) if "optical" in self._target else _SAME[:3, :3]
         sizes = self._sizes.table(processed.names)
-        may_turn = bool(self._target or self._values["cloud_topic"] or sizes.any())
+        may_turn = bool(self._target or self._config.cloud_topic or sizes.any())
         viewpoint = Viewpoint(camera, to_output @ optical, upright, self._turns)
         return locate(result, found, viewpoint, sizes, may_turn)
 

@@ -15,12 +15,11 @@ from typing import Any, Tuple
 import numpy as np
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.models.classes.selection import check_fraction
 from yolo_trt_ros.pipeline.tracking.tracks import NOMINAL_FRAME_SECONDS, Tracks, centres_and_sizes
 from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
+from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.system.extras import require
 
-WEAK_THRESHOLD = 0.1
 MIN_IOU_STRONG, MIN_IOU_WEAK, MIN_IOU_WEAK_AND_LOST = 0.2, 0.5, 0.6
 # A box that is much shorter or taller than the track's is probably at another distance.
 MIN_HEIGHT_RATIO = 0.7
@@ -54,7 +53,7 @@ class Tracker:
 
     def __init__(self, score_threshold: float = 0.25, timeout: float = 1.0) -> None:
         self._assign = require("scipy.optimize", "tracking").linear_sum_assignment
-        self._threshold = check_fraction("score_threshold", score_threshold)
+        self._threshold = SETTINGS["score_threshold"].parse(score_threshold)
         if not 0 < timeout < math.inf:
             raise InputError(
                 f"timeout is {timeout}; give the seconds for which an unseen id is kept"

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from yolo_trt_ros.pipeline.parameters.values import CheckedParameters, idle_parameters
+from yolo_trt_ros import Detector
 from yolo_trt_ros.sample import SAMPLE_MODEL
+from yolo_trt_ros.settings.config import from_parameters
 
 ON_THE_CPU = ("--backend", "onnxruntime")
 
@@ -49,7 +50,6 @@ def test_no_figures_pass_for_those_of_a_precision_that_did_not_run(cli, scenes, 
     [
         ({"track_timeout": 3}, {"tracking": True}),
         ({"queue_size": 5}, {"queue": "all"}),
-        ({"calibration_topic": "/a"}, {"calibration": "bag"}),
         ({"depth_tolerance": 0.1}, {"depth_topic": "d"}),
         ({"camera_motion": False}, {"tracking": True}),
         ({"target_frame": "odom"}, {"cloud_topic": "c"}),
@@ -63,13 +63,19 @@ def test_no_figures_pass_for_those_of_a_precision_that_did_not_run(cli, scenes, 
         ({"a.camera_info_topic": "i", "cameras": ["a"]}, {"a.depth_topic": "d"}),
     ],
 )
-def test_a_parameter_of_a_feature_that_is_off_is_named(given, feature):
-    (warning,) = idle_parameters(CheckedParameters(given).values)
+def test_a_parameter_of_a_feature_that_is_off_is_named(given, feature, caplog):
+    for values in (given, {**given, **feature}):
+        from_parameters(values).warn_of_unused()
+        (warning,) = caplog.messages
     assert next(iter(given)) in warning and next(iter(feature)) in warning
-    assert not list(idle_parameters(CheckedParameters({**given, **feature}).values))
 
 
 @pytest.mark.parametrize(("verb", "output"), [("convert", "m.onnx"), ("export-triton", "models")])
 def test_the_builders_flags_are_named_where_nothing_is_built(cli, tmp_path, verb, output):
     code, _, errors = cli(verb, SAMPLE_MODEL, "-o", tmp_path / output, "--workspace-mb", 9)
     assert code == 0 and "--workspace-mb has no effect" in errors
+
+
+def test_so_is_a_keyword_of_the_detector(caplog):
+    Detector(SAMPLE_MODEL, "onnxruntime", calibration_topic="/a")
+    assert "`calibration_topic` has no effect without `calibration`" in caplog.messages

@@ -1,1 +1,0 @@
-"""The parameters that the node and `replay` share."""

@@ -1,0 +1,1 @@
+"""Every setting, declared once. Parameters, flags, keywords and the manual come from that."""
