@@ -25,7 +25,8 @@ CROWD = [(x, y, x + 30, y + 30) for x in range(0, 600, 30) for y in range(0, 450
     [
         (result_of([(5, 5, 5, 9)] * 3), "no area"),
         (result_of([(5, 5, 90, 90)] * 4), "several times"),
-        (result_of(CROWD[:20], 1.0), "saturated"),
+        (result_of(np.add(CROWD[:20], (0, 0, 0, 40)), 1.0), "saturated"),
+        (result_of(CROWD[:20], 1.0), ""),
         (result_of(np.add(CROWD, (0, 0, 90, 90)), truncated=True), "everywhere"),
         (result_of(CROWD, 0.99, truncated=True), ""),
         (result_of([(639.5, 5, 640, 90)]), ""),

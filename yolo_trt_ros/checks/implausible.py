@@ -8,6 +8,7 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.runners.cpu.nms import box_iou
 from yolo_trt_ros.runners.runner import Outcome
 
 IMPLAUSIBLE = "implausible"
@@ -26,7 +27,9 @@ def symptom_of(result: Result, iou_threshold: float) -> str:
     sizes = boxes[:, 2:] - boxes[:, :2]
     if count >= FEWEST and 2 * np.count_nonzero(sizes.min(1) < 1) > count:
         return "most of its boxes have no area, or lie outside the picture"
-    if count == BEST and result.scores[BEST - 1] > 0.9999:
+    # A sure model's scores round to 1 in FP16 too, but its boxes lie side by side.
+    is_saturated = count == BEST and result.scores[BEST - 1] > 0.9999
+    if is_saturated and np.mean((box_iou(boxes[:, None], boxes) > 0.2).sum(1) > 1) > 0.5:
         return "its scores are saturated"
     if len(result) >= 100 and result.truncated and result.scores[-1] > 0.5:
         covered = (result.boxes[:, 2:] - result.boxes[:, :2]).prod(1).sum()
