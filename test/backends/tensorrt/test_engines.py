@@ -15,6 +15,7 @@ from support.graphs import engine_as_is, naive_fp16, with_dynamic_batch, with_io
 from support.reference import agreement, detect_photos
 from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector
+from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, why_no_dla
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
@@ -140,10 +141,11 @@ def test_threads_share_a_detector_and_others_load_meanwhile(engine):
 
 
 INTERRUPTED = """
-import sys, threading
+import signal, sys, threading
 from yolo_trt_ros import Detector
 from yolo_trt_ros.sample.scene import moving_scene
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 detector, picture = Detector(sys.argv[1]), moving_scene(0).picture
 kept = []
 threading.Thread(target=lambda: kept.extend(detector.detect([picture]))).start()
@@ -214,7 +216,7 @@ def test_build_reports_what_it_built_and_never_overwrites_the_users_engine(engin
 
 
 def test_a_missing_dla_and_a_missing_plugin_are_named(engine):
-    with pytest.raises(ValueError, match="DLA core 3"):
+    with pytest.raises(ValueError, match=r"DLA core 3|has no DLA support"):
         Detector(SAMPLE_MODEL, dla_core=3)
     with pytest.raises(ValueError, match="libyolo_layer"):
         Detector(engine, plugin_libraries=["libyolo_layer.so"])
@@ -279,6 +281,8 @@ def test_bench_gives_each_stage(engine, cli, tmp_path):
 
 def test_an_engine_that_was_built_for_a_dla_is_not_captured(engine, tmp_path):
     """Only its record says so: the runtime takes a DLA core that is not there for a GPU's plan."""
+    if reason := why_no_dla(import_tensorrt()):
+        pytest.skip(reason)
     record = json.loads(engine.with_suffix(".engine.json").read_text())
     record["options"]["dla_core"] = 0
     (tmp_path / "m.engine.json").write_text(json.dumps(record))

@@ -13,6 +13,7 @@ from support import planted
 from support.graphs import engine_as_is, planted_model
 from support.scenes import in_every_encoding
 from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.checks import implausible
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
@@ -21,6 +22,12 @@ from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
 pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(autouse=True)
+def unjudged(monkeypatch):
+    """Planted and random rows lie in the padding too, as no sound model's do."""
+    monkeypatch.setattr(implausible, "symptom_of", lambda *_: "")
 
 
 @in_context
@@ -217,7 +224,9 @@ import sys
 import numpy as np
 from support.scenes import in_every_encoding
 from yolo_trt_ros import Detector, Frame
+from yolo_trt_ros.checks import implausible
 
+implausible.symptom_of = lambda *_: ""
 for engine, preprocessing, threshold in zip(sys.argv[1:], ("tao", "ultralytics"), (0.0, 0.5)):
     with Detector(engine, score_threshold=threshold, description={"preprocessing": preprocessing}) as detector:
         frames = [Frame(p, e) for e, (p, _) in in_every_encoding(np.zeros((6, 10, 3), np.uint8)).items()]
