@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +15,7 @@ ROW_FIELDS = (
     "scores",
     "class_ids",
     "labels",
+    "track_ids",
     "keypoints",
     "oriented_boxes",
     "refined_ids",
@@ -29,6 +31,9 @@ class MaskSource(Protocol):
 
     def whole_masks(self, count: int) -> np.ndarray:
         """One for each of `count` detections. A weak detection's is empty."""
+
+    def of_rows(self, rows: Sequence[int]) -> MaskSource:
+        """Those detections' alone, numbered anew."""
 
 
 @dataclass(eq=False, repr=False)
@@ -52,6 +57,7 @@ class Result:
     refined_ids: np.ndarray | None = None
     refined_scores: np.ndarray | None = None
     refined_labels: list[str] | None = None
+    track_ids: np.ndarray | None = None
 
     @cached_property
     def instance_mask(self) -> np.ndarray | None:
@@ -62,6 +68,22 @@ class Result:
     def masks(self) -> np.ndarray | None:
         """NxHxW bool: each instance whole, overlaps included."""
         return self.mask_source.whole_masks(len(self)) if self.mask_source else None
+
+    def track_id_list(self) -> list[int]:
+        """0 for each without tracking."""
+        return [0] * len(self) if self.track_ids is None else self.track_ids.tolist()
+
+    def __getitem__(self, rows: int | slice | Sequence[int] | np.ndarray) -> Result:
+        """Some detections, as numpy picks rows. What a dropped one hid of another's mask shows."""
+        chosen = np.atleast_1d(np.arange(len(self))[rows]).tolist()
+        picked: dict[str, Any] = {
+            name: [values[row] for row in chosen] if isinstance(values, list) else values[chosen]
+            for name in ROW_FIELDS
+            if (values := getattr(self, name)) is not None
+        }
+        return replace(
+            self, **picked, mask_source=self.mask_source and self.mask_source.of_rows(chosen)
+        )
 
     def __len__(self) -> int:
         return len(self.scores)

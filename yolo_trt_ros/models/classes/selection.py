@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo_trt_ros.core.errors import MISSPELT, InputError, suggestion
-from yolo_trt_ros.core.result import ROW_FIELDS, Result
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.settings.config import SETTINGS, Config
 
 NEVER = np.inf
@@ -37,8 +37,7 @@ class Selection:
         if self.floors is self.thresholds:
             return result
         count = np.count_nonzero(result.scores > self.thresholds[result.class_ids])
-        rows = {name: getattr(result, name) for name in ROW_FIELDS}
-        return replace(result, **{k: v[:count] for k, v in rows.items() if v is not None})
+        return replace(replace(result, mask_source=None)[:count], mask_source=result.mask_source)
 
 
 def class_indices(wanted: str | int, names: Sequence[str]) -> list[int]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import NamedTuple, Tuple
 
 import numpy as np
@@ -66,10 +68,19 @@ class PatchMasks:
     """Upsamples the logits bilinearly, keeps what is above 0, and crops to the box."""
 
     def __init__(self, patches: Sequence[Patch], frame_size: tuple[int, int]) -> None:
-        self._patches, self._shape = patches, frame_size[::-1]
+        self._patches = sorted(patches, key=lambda patch: -patch.owner)  # the worst first
+        self._shape = frame_size[::-1]
+
+    def of_rows(self, rows: Sequence[int]) -> PatchMasks:
+        places: dict[int, list[int]] = defaultdict(list)
+        for place, row in enumerate(rows):
+            places[row].insert(0, place)
+        chosen = copy(self)
+        chosen._patches = [p._replace(owner=k) for p in self._patches for k in places[p.owner]]
+        return chosen
 
     def _worst_first(self) -> Iterator[tuple[int, tuple[slice, slice], np.ndarray]]:
-        for patch in sorted(self._patches, key=lambda patch: -patch.owner):
+        for patch in self._patches:
             left, top, right, bottom = patch.bounds
             if left < right and top < bottom:
                 yield patch.owner, (slice(top, bottom), slice(left, right)), _inside(patch)

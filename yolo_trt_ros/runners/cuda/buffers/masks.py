@@ -59,6 +59,9 @@ class DeviceMasks:
     def whole_masks(self, count: int) -> np.ndarray:
         return PatchMasks(*self._on_host()).whole_masks(count)
 
+    def of_rows(self, rows: Sequence[int]) -> PatchMasks:
+        return PatchMasks(*self._on_host()).of_rows(rows)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copied or pickled Result needs no GPU."""
         return PatchMasks, self._on_host()
