@@ -22,11 +22,10 @@ from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.writer import METADATA_VERSION, bag_writer
-from yolo_trt_ros.io.image_message import IMAGE
+from yolo_trt_ros.io.image_message import IMAGE, write_image
 from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import Replay
-from yolo_trt_ros.pipeline.messages import images
-from yolo_trt_ros.pipeline.messages.topics import class_mask
+from yolo_trt_ros.pipeline.detections import class_mask
 from yolo_trt_ros.runners.runner import Finished
 from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system.process import keep_freed_memory
@@ -54,7 +53,7 @@ def write_recording(bag: Path, work: Workload, frames: int = FRAMES) -> None:
     with Writer(bag, version=METADATA_VERSION, storage_plugin=StoragePlugin.MCAP) as writer:
         topic = writer.add_connection("/image", IMAGE, typestore=typestore())
         for index in range(frames):
-            message = images.image(Header(index, 0, b"camera"), work.picture, "bgr8")
+            message = write_image(Header(index, 0, b"camera"), work.picture, "bgr8")
             writer.write(topic, index * 10**8, message)
 
 
@@ -76,8 +75,8 @@ def _measure(name: str, loaded: LoadedModel, work: Workload, report: Report, **e
     write_recording(source, work)
     labels = (result := _result(loaded, work)).instance_mask
     masks = {
-        "/instance_mask": images.image(HEADER, labels),
-        "/class_mask": images.image(HEADER, class_mask(result, labels, len(loaded.model.names))),
+        "/instance_mask": write_image(HEADER, labels),
+        "/class_mask": write_image(HEADER, class_mask(result, labels, len(loaded.model.names))),
     }
     with open_bag(source) as bag:
         replay_of = partial(Replay, bag, find_cameras(bag, Config(), "/yolo"), "/yolo")
@@ -118,7 +117,7 @@ def replay(work: Workload, report: Report) -> None:
 def without_inference(work: Workload, report: Report) -> None:
     """Every frame gets the first one's result, so that all the rest is timed without a GPU."""
     loaded = load(work.model(MAIN), backend="onnxruntime")
-    result, runner = _result(loaded, work), loaded.scheduler.runner
+    result, runner = _result(loaded, work), loaded.runner
 
     def collect(frames: list[Frame]) -> Finished:
         fresh = replace(result)

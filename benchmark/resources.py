@@ -17,8 +17,8 @@ from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork, kernels_path
 from yolo_trt_ros.core.frame import Frame, Header
 from yolo_trt_ros.gpu.context import in_context, the_gpu
+from yolo_trt_ros.io.image_message import write_image
 from yolo_trt_ros.models.tensors import zeros_for
-from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 from yolo_trt_ros.system.files import default_cache_dir
 from yolo_trt_ros.system.process import keep_freed_memory
@@ -66,8 +66,8 @@ def messages(work: Workload, report: Report) -> None:
     keep_freed_memory()  # as the node does
     mask, overlay = np.ones((1080, 1920), np.uint16), np.ones((1080, 1920, 3), np.uint8)
     jobs = {
-        "mask": partial(images.image, Header(0, 0, b"camera"), mask),
-        "overlay": partial(images.image, Header(0, 0, b"camera"), overlay, "rgb8"),
+        "mask": partial(write_image, Header(0, 0, b"camera"), mask),
+        "overlay": partial(write_image, Header(0, 0, b"camera"), overlay, "rgb8"),
     }
     for name, ms in medians_ms(jobs, rounds=2).items():
         report.target(f"a 1080p {name} put into a message, ms", ms, at_most=1)

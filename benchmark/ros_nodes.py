@@ -24,8 +24,7 @@ from vision_msgs.msg import (
 from benchmark.rate_steps import step_at
 from benchmark.spatial import camera_info
 from yolo_trt_ros.core.frame import Header
-from yolo_trt_ros.io.image_message import read_header
-from yolo_trt_ros.pipeline.messages import images
+from yolo_trt_ros.io.image_message import read_header, write_image
 from yolo_trt_ros.ros.transport import rcl
 from yolo_trt_ros.system.process import keep_freed_memory
 
@@ -73,8 +72,8 @@ def camera(node: Node, picture: str, name: str, *rates: str) -> None:
     """Stamps each image with the moment at which it is published. Cycles through the rates. Depth
     and CameraInfo follow it, if anybody wants them."""
     publisher = node.create_publisher(Image, f"{name}/image", 5)
-    message = bytearray(images.image(Header(0, 0, b"camera"), np.load(picture), "bgr8"))
-    depth = images.image(Header(0, 0, b"camera"), np.full((720, 1280), 2000, np.uint16))
+    message = bytearray(write_image(Header(0, 0, b"camera"), np.load(picture), "bgr8"))
+    depth = write_image(Header(0, 0, b"camera"), np.full((720, 1280), 2000, np.uint16))
     others = {
         node.create_publisher(Image, f"{name}/depth", 5): bytearray(depth),
         node.create_publisher(CameraInfo, f"{name}/camera_info", 5): bytearray(camera_info()),

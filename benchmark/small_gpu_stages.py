@@ -36,7 +36,7 @@ def _measured(work: Workload) -> dict[int, dict[str, float]]:
     for threshold in (0.25, 0.999 * float(crowded.scores[-1])):
         loaded.selection = select(loaded.model.names, threshold, 0.45)
         (result,) = loaded.detect([frame])
-        figures[len(result)] = stage_milliseconds(loaded.scheduler.runner, frame, loaded.selection)
+        figures[len(result)] = stage_milliseconds(loaded.runner, frame, loaded.selection)
     return figures
 
 

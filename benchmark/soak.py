@@ -28,8 +28,7 @@ from vision_msgs.msg import Detection2DArray, LabelInfo
 from benchmark.through_ros import PROFILE, private_ros, running
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.frame import Header
-from yolo_trt_ros.io.image_message import read_image
-from yolo_trt_ros.pipeline.messages import images
+from yolo_trt_ros.io.image_message import read_image, write_image
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 from yolo_trt_ros.system.process import keep_freed_memory
@@ -99,7 +98,7 @@ def _feed(soak: Soak, pid: int, frames: int, models: list[Path]) -> list[tuple[f
     while min(soak.answers, soak.masks) < frames and time.monotonic() - progress < 30:
         while sent < min(frames, min(soak.answers, soak.masks) + WINDOW):
             soak.camera.publish(
-                images.image(Header(sent, 0, b""), SCENES[sent % len(SCENES)].picture, "bgr8")
+                write_image(Header(sent, 0, b""), SCENES[sent % len(SCENES)].picture, "bgr8")
             )
             sent, progress = sent + 1, time.monotonic()
             if sent % (frames // (2 * SWAPS)) == 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,13 +17,13 @@ from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.io.cdr import CdrWriter
 from yolo_trt_ros.io.geometry_messages import StampedTransform
-from yolo_trt_ros.pipeline.messages import clouds, images
-from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
-from yolo_trt_ros.pipeline.processed import Processed
-from yolo_trt_ros.pipeline.spatial.locator import Locator
+from yolo_trt_ros.io.image_message import write_image
+from yolo_trt_ros.io.point_cloud import write_cloud
+from yolo_trt_ros.pipeline.pipeline import TOPICS, Pipeline
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
+from yolo_trt_ros.pipeline.stage import FrameContext
 from yolo_trt_ros.sample.scene import Shape, render
-from yolo_trt_ros.settings.config import from_parameters
+from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system.process import keep_freed_memory
 
 WIDTH, HEIGHT, FOCAL, OBJECTS = 1280, 720, 640.0, 20
@@ -61,7 +62,7 @@ def _sweep(depth: np.ndarray) -> bytes:
     is_seen = (rays[2] > 0) & (u >= 0) & (u < WIDTH) & (v >= 0) & (v < HEIGHT)
     lengths = np.full(len(u), 8.0)
     lengths[is_seen] = depth[v[is_seen], u[is_seen]] / rays[2, is_seen]
-    return clouds.cloud(HEADER, (rays * lengths).T, intensity=lengths)
+    return write_cloud(HEADER, (rays * lengths).T, intensity=lengths)
 
 
 def _job(
@@ -71,16 +72,20 @@ def _job(
     transforms, outputs = TransformBuffer(), _Counting(topics)
     transforms.add(StampedTransform(1, "odom", "base", (0, 0, 0, 0, 0, 0, 1)))
     transforms.add(StampedTransform(0, "base", "camera", OPTICAL), is_static=True)
-    locator = Locator(from_parameters(given), outputs, transforms, 0)
+    pipeline = Pipeline(Config(**given), outputs, transforms)
+    locator = pipeline.locator
     for parameter in ("camera_info_topic", "depth_camera_info_topic"):
         locator.add_camera_info(parameter, camera_info())
-    ids = [str(k + 1) if given.get("tracking") else "" for k in range(len(result))]
-    processed = Processed(HEADER, result, result.labels, ids, NAMES)
+    result = (
+        replace(result, track_ids=1 + np.arange(len(result))) if "tracking" in given else result
+    )
+    model = SimpleNamespace(names=NAMES, layout=SimpleNamespace(task="detect"))
+    context = FrameContext(HEADER, model, None, work=pipeline._work(model)[0])
 
     def job() -> None:
         before = outputs.count
         locator.add_measurement(False, measurement)
-        locator.add_result(processed)
+        locator.run(result, context)
         assert outputs.count > before
 
     return job
@@ -93,7 +98,7 @@ def spatial(work: Workload, report: Report) -> None:
     scene = render(shapes, WIDTH, HEIGHT)
     labels = np.uint16(np.tensordot(np.arange(1, OBJECTS + 1), scene.masks, 1))
     metres = scene.depth + np.random.default_rng(0).normal(0, 0.01, scene.depth.shape)
-    depth, sweep = images.image(HEADER, np.uint16(metres * 1000)), _sweep(metres)
+    depth, sweep = write_image(HEADER, np.uint16(metres * 1000)), _sweep(metres)
     sensors = {
         "720p depth": (depth, {"depth_topic": "d"}, 2, 3),
         "720p depth, registered": (
@@ -111,7 +116,7 @@ def spatial(work: Workload, report: Report) -> None:
         jobs = {
             "masks": _job(masked, message, ["detections_3d"], **given),
             "boxes": _job(Result(*found), message, ["detections_3d"], **given),
-            "tracking, all topics": _job(masked, message, WRITERS_3D, tracking=True, **given),
+            "tracking, all topics": _job(masked, message, TOPICS, tracking=True, **given),
         }
         times = medians_ms(jobs, clock=time.process_time)
         report.add(f"3D, {name}, CPU ms", times)

@@ -28,7 +28,7 @@ def _detect(loaded: LoadedModel, frames: list[Frame]) -> None:
 
 def _as_received(loaded: LoadedModel, picture: np.ndarray) -> Frame:
     """In the memory that the node has the middleware write to."""
-    pixels = loaded.scheduler.runner.frame_memory(picture.nbytes).reshape(picture.shape)
+    pixels = loaded.frame_memory(picture.nbytes).reshape(picture.shape)
     pixels[...] = picture
     return Frame(pixels)
 
@@ -36,7 +36,7 @@ def _as_received(loaded: LoadedModel, picture: np.ndarray) -> Frame:
 @in_context
 def _engine_and_kernels(loaded: LoadedModel, frames: list[Frame]) -> None:
     """The frames' CUDA graph, over and over, with no copy and no host work."""
-    runner = loaded.scheduler.runner
+    runner = loaded.runner
     submission = runner.submit(frames, loaded.selection, True)
     for _ in range(FRAMES // len(frames) - 1):
         submission.slot.graphs[len(frames)].launch()

@@ -4,6 +4,7 @@ import itertools
 import sys
 import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
@@ -27,11 +28,11 @@ class Watched:
     """Notes each call of the runner's `submit`, which waits for `gate` and may be made to fail."""
 
     def __init__(self, loaded):
-        self.loaded, self.scheduler = loaded, loaded.scheduler
+        self.loaded, self.scheduler, self.result = loaded, loaded.scheduler, loaded.scheduler.result
         self.calls, self.failing_width = [], None
         self.entered, self.gate = threading.Event(), threading.Event()
         self.gate.set()
-        self._submit, self.scheduler.runner.submit = self.scheduler.runner.submit, self._watch
+        self._submit, self.loaded.runner.submit = self.loaded.runner.submit, self._watch
 
     def _watch(self, frames, *others):
         self.calls.append((threading.current_thread().name, len(frames)))
@@ -52,7 +53,7 @@ class Watched:
     def occupy(self, pool):
         """Another thread has the runner, with frame 0, until the gate opens."""
         self.gate.clear()
-        first = pool.submit(lambda: self.submit(0).result())
+        first = pool.submit(lambda: self.result(self.submit(0)))
         assert self.entered.wait(30)
         return first
 
@@ -98,13 +99,13 @@ def test_frames_that_wait_together_are_batched_by_the_inference_thread(watched, 
 
 
 def test_a_busy_runner_takes_no_part_of_a_batch(watched, pool):
-    runner, events = watched.scheduler.runner, []
+    runner, events = watched.loaded.runner, []
     collect = runner.collect
     runner.collect = lambda submission: events.append(len(watched.calls)) or collect(submission)
     watched.occupy(pool)
     futures = [watched.submit(index) for index in range(1, 5)]
     watched.gate.set()
-    futures[-1].result()
+    watched.result(futures[-1])
     assert [size for _, size in watched.calls] == [1, 3, 1]
     # How many batches had started when each was collected: only the full one overlaps.
     assert events == ([2, 2, 3] if runner.depth > 1 else [1, 2, 3])
@@ -115,16 +116,18 @@ def test_frames_with_other_thresholds_share_no_batch(watched, pool):
     cones = select(watched.loaded.model.names, 0.25, 0.45, ["cone"])
     futures = [watched.submit(1), watched.submit(2, cones)]
     watched.gate.set()
-    assert [len(future.result().outcome) for future in futures] == [3, 1]
+    assert [len(watched.result(future).outcome) for future in futures] == [3, 1]
 
 
-def test_a_waiting_frame_can_be_replaced_and_a_started_one_cannot(watched, pool):
+def test_the_newest_frame_takes_the_waiting_ones_place_or_one_in_the_next_batch(watched, pool):
     watched.occupy(pool)
-    future = watched.submit(1)
-    assert watched.scheduler.replace(future, watched.request(2))
+    own = deque([[watched.submit(1)]])
+    assert watched.scheduler.offer(lambda: watched.request(2), own) and len(own) == 1
     watched.gate.set()
-    assert_is_its_scene(future.result(), 2)
-    assert not watched.scheduler.replace(future, watched.request(3))
+    assert_is_its_scene(watched.result(own[0][0]), 2)
+    assert watched.scheduler.offer(lambda: watched.request(3), own) and len(own) == 2
+    assert_is_its_scene(watched.result(own[1][0]), 3)
+    assert not watched.scheduler.offer(lambda: watched.request(4), own)
 
 
 def test_a_failure_costs_only_its_own_batch(watched):
@@ -133,15 +136,15 @@ def test_a_failure_costs_only_its_own_batch(watched):
     failing, *_ = watched.scheduler.submit([watched.request(1)] * 3)
     after = watched.submit(2)
     with pytest.raises(MemoryError, match="too wide"):
-        failing.result()
-    assert_is_its_scene(before.result(), 0)
-    assert_is_its_scene(after.result(), 2)
+        watched.result(failing)
+    assert_is_its_scene(watched.result(before), 0)
+    assert_is_its_scene(watched.result(after), 2)
 
 
 def test_each_of_many_threads_gets_its_own_results(watched, pool):
     def work(start):
         order = [(start + k) % len(SCENES) for k in range(25)]
-        alone = [watched.submit(index).result() for index in order[:15]]
+        alone = [watched.result(watched.submit(index)) for index in order[:15]]
         streamed = watched.scheduler.stream(map(watched.request, order[15:]))
         for inference, index in zip_equal([*alone, *streamed], order):
             assert_is_its_scene(inference, index)
@@ -155,7 +158,7 @@ def test_closing_waits_for_the_runner_and_leaves_no_future_hanging(watched, pool
     assert not wait([closing], 0.2).done
     watched.gate.set()
     closing.result(30)
-    assert_is_its_scene(future.result(), 1)
+    assert_is_its_scene(watched.result(future), 1)
     with pytest.raises(ValueError, match="closed"):
         watched.submit(2)
 

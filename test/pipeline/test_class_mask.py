@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from yolo_trt_ros.pipeline.messages.topics import class_mask
+from yolo_trt_ros.pipeline.detections import class_mask
 
 
 @pytest.mark.parametrize(("count", "dtype"), [(254, np.uint8), (255, np.uint16), (1203, np.uint16)])

@@ -15,7 +15,7 @@ from support.checkout import copy_checkout
 from tools import install_beside_system as installer
 from tools.write_parameter_files import FILES
 from yolo_trt_ros.models.description import read_description
-from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
+from yolo_trt_ros.pipeline.spatial.topics import SpatialTopics
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.system.extras import how_to_install
@@ -90,7 +90,9 @@ def test_rviz_shows_every_3d_topic_also_of_another_node_or_camera():
     shown = {each["Topic"]["Value"] for each in displays["Displays"] if "Topic" in each}
     group = yaml.safe_load((ROOT / "launch/detector.launch.yaml").read_text())["launch"][-1]
     assert {remap["from"] for remap in group["group"]["children"][-1]["node"]["remap"]} == shown
-    assert {f"/yolo/{name}" for name in WRITERS_3D} - shown == {"/yolo/detections_3d"}
+    assert {f"/yolo/{topic.name}" for topic in SpatialTopics.topics} - shown == {
+        "/yolo/detections_3d"
+    }
 
 
 def test_the_advice_for_a_missing_library_names_an_extra_that_the_installer_knows():

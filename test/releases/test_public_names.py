@@ -11,7 +11,7 @@ import yaml
 
 from yolo_trt_ros import Detector, Frame, Result
 from yolo_trt_ros.cli.main import VERBS
-from yolo_trt_ros.pipeline.messages.topics import MESSAGE_TYPES
+from yolo_trt_ros.pipeline.pipeline import TOPICS
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.settings.config import SETTINGS
@@ -64,7 +64,7 @@ def test_each_launch_file_keeps_its_arguments_and_their_defaults(name, released)
 
 
 def test_the_topics_and_the_shipped_descriptions_stay():
-    assert RELEASES["ef181e9"]["topics"].items() <= MESSAGE_TYPES.items()
+    assert RELEASES["ef181e9"]["topics"].items() <= {k: v.type for k, v in TOPICS.items()}.items()
     shipped = {path.stem for path in (ROOT / "config/models").glob("*.yaml")}
     assert set(RELEASES["ef181e9"]["descriptions"]) <= shipped
 

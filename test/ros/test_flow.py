@@ -175,7 +175,7 @@ def send_until_stalled(robot, *publishers_and_messages):
 @pytest.mark.parametrize(
     "program",
     [
-        stalled("pipeline.pipeline", "draw_overlay"),
+        stalled("pipeline.overlay", "draw_overlay"),
         stalled("ros.publishers", "publish", "arguments[0].topic_name.endswith('overlay')"),
     ],
     ids=["drawing", "a subscriber that takes nothing"],
@@ -193,7 +193,7 @@ def test_a_stalled_overlay_holds_no_detection_up(robot, program):
     "program",
     [
         stalled("io.image_message", "decode_message"),
-        stalled("pipeline.pipeline", "Tracker.identify", "arguments[5] == 0"),
+        stalled("pipeline.tracking.tracker", "Tracker.identify", "arguments[5] == 0"),
         stalled("pipeline.spatial.rig", "locate"),
         stalled("ros.publishers", "publish", "'/slow/det' in arguments[0].topic_name"),
     ],
@@ -224,7 +224,7 @@ def test_a_signal_ends_the_node_even_if_inference_is_stuck(robot, number):
     assert robot.stop(number) == 0 and "did not stop" in robot.log
 
 
-def test_a_frame_that_waits_behind_other_cameras_gives_its_turn_to_a_newer_one(robot):
+def test_a_frame_that_waits_behind_other_cameras_gives_its_place_to_a_newer_one(robot):
     names = ["a", "b", "c", "d"]
     robot.start(program=("-c", SLOWED), backend="onnxruntime", cameras=names)
     cameras = [robot.camera(f"{name}/image") for name in names]
@@ -235,7 +235,7 @@ def test_a_frame_that_waits_behind_other_cameras_gives_its_turn_to_a_newer_one(r
         robot.spin(1 / 40)
     for name, inbox in zip_equal(names, inboxes):
         values = robot.status(f"camera {name}")[1]
-        # In turn, each would wait for three runs of 100 ms.
+        # Otherwise each would wait for three runs of 100 ms.
         assert float(values["latency queue (ms)"]) < 150
         stamps = [seconds(message) for message in inbox]
         assert len(stamps) > 4 and stamps == sorted(set(stamps))
@@ -264,12 +264,12 @@ def test_cameras_that_share_batches_have_their_next_frames_ready(robot, tmp_path
 SPYING = """
 import sys
 from yolo_trt_ros.detector.scheduler import Scheduler
-from yolo_trt_ros.pipeline import pipeline
+from yolo_trt_ros.pipeline import overlay
 from yolo_trt_ros.ros.main import main
 
-submit, draw = Scheduler.submit, pipeline.draw_overlay
+submit, draw = Scheduler.submit, overlay.draw_overlay
 Scheduler.submit = lambda self, r: print("masks", r[0].masks, flush=True) or submit(self, r)
-pipeline.draw_overlay = lambda *arguments: print("drawn", flush=True) or draw(*arguments)
+overlay.draw_overlay = lambda *arguments: print("drawn", flush=True) or draw(*arguments)
 sys.exit(main())
 """
 

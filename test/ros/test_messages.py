@@ -1,7 +1,6 @@
 """Our serialised messages against rclpy's own parser, and rclpy's against ours."""
 
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import std_msgs.msg
@@ -24,36 +23,42 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from support.ros import boxes_of, image_message, labels_of, pixels_of
 from yolo_trt_ros.core.frame import Header
-from yolo_trt_ros.io.image_message import read_frame
-from yolo_trt_ros.pipeline.messages import detections, images
-from yolo_trt_ros.pipeline.messages.boxes_3d import detection_array_3d, marker_array
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.io.image_message import read_frame, write_image
+from yolo_trt_ros.pipeline.detections import detection_array, label_info
 from yolo_trt_ros.pipeline.overlay import colour_of
-from yolo_trt_ros.pipeline.processed import Located, Processed
+from yolo_trt_ros.pipeline.spatial.locator import Located
+from yolo_trt_ros.pipeline.spatial.topics import detection_array_3d, marker_array
+from yolo_trt_ros.pipeline.stage import FrameContext
 
 TEXT = st.text(st.characters(min_codepoint=1, max_codepoint=0x2FF), max_size=12)
+IDS = st.sampled_from(["", "7", "42", "123", "1234", "12345"])
+
+
+def result_of(labels, ids):
+    boxes, tracks = np.arange(4.0 * len(ids)).reshape(-1, 4), np.array([int(k or 0) for k in ids])
+    return Result(
+        9, 9, boxes, np.full(len(ids), 0.5), np.zeros(len(ids), int), labels, track_ids=tracks
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(TEXT, st.lists(st.tuples(TEXT, TEXT), max_size=4))
+@given(TEXT, st.lists(st.tuples(TEXT, IDS), max_size=4))
 def test_strings_of_any_length_keep_the_fields_aligned(frame_id, names):
-    header, labels, ids = (
-        Header(-3, 7, frame_id.encode()),
-        [n[0] for n in names],
-        [n[1] for n in names],
-    )
-    boxes = np.arange(4.0 * len(names)).reshape(-1, 4)
-    result = SimpleNamespace(boxes=boxes, scores=np.full(len(names), 0.5), oriented_boxes=None)
+    header, labels = Header(-3, 7, frame_id.encode()), [name for name, _ in names]
+    ids = [identity for _, identity in names]
+    result = result_of(labels, ids)
     array = deserialize_message(
-        detections.detection_array(header, result, labels, ids), Detection2DArray
+        detection_array(result, FrameContext(header, None, None)), Detection2DArray
     )
     assert (array.header.frame_id, array.header.stamp.sec) == (frame_id, -3)
     assert (labels_of(array), [d.id for d in array.detections]) == (labels, ids)
-    assert (boxes_of(array) == boxes).all()
+    assert (boxes_of(array) == result.boxes).all()
     assert all(
         d.results[0].pose.pose.orientation.w == 1 and d.results[0].hypothesis.score == 0.5
         for d in array.detections
     )
-    info = deserialize_message(detections.label_info(header, labels, 0.5), LabelInfo)
+    info = deserialize_message(label_info(header, labels, 0.5), LabelInfo)
     assert ([c.class_name for c in info.class_map], info.threshold) == (labels, 0.5)
     pixels = np.arange(45, dtype=np.uint8).reshape(3, 5, 3)
     found, frame = read_frame(serialize_message(image_message(pixels, frame_id=frame_id)))
@@ -73,12 +78,11 @@ class ObjectsInARow:
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
-@given(TEXT, st.lists(st.tuples(TEXT, st.sampled_from(["", "7", "12345"])), max_size=3))
+@given(TEXT, st.lists(st.tuples(TEXT, IDS), max_size=3))
 def test_3d_boxes_and_markers_are_what_rclpy_would_make(frame_id, names):
     labels, ids = [name for name, _ in names], [identity for _, identity in names]
-    result = SimpleNamespace(scores=np.full(len(ids), 0.5), class_ids=[0] * len(ids), labels=labels)
-    frame = Processed(Header(-3, 7, frame_id.encode()), result, labels, ids, ["any"])
-    located = Located(frame.header, frame, ObjectsInARow(len(ids)), None)
+    located = Located(Header(-3, 7, frame_id.encode()), ObjectsInARow(len(ids)), None)
+    frame = result_of(labels, ids), FrameContext(located.header, None, None, located=located)
     header = std_msgs.msg.Header(stamp=Time(sec=-3, nanosec=7), frame_id=frame_id)
     detections, markers = [], [Marker(header=header, action=Marker.DELETEALL)]
     for k, (label, identity) in enumerate(names):
@@ -96,9 +100,9 @@ def test_3d_boxes_and_markers_are_what_rclpy_would_make(frame_id, names):
         text.scale, text.color = Vector3(x=0.05, z=0.15), ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
         text.text = f"{label} {identity}".strip()
         markers += [cube, text]
-    found = deserialize_message(detection_array_3d(located), Detection3DArray)
+    found = deserialize_message(detection_array_3d(*frame), Detection3DArray)
     assert found == Detection3DArray(header=header, detections=detections)
-    assert deserialize_message(marker_array(located), MarkerArray).markers == markers
+    assert deserialize_message(marker_array(*frame), MarkerArray).markers == markers
 
 
 def test_a_1080p_image_goes_into_a_message_with_no_work_for_each_byte():
@@ -116,7 +120,7 @@ def test_a_1080p_image_goes_into_a_message_with_no_work_for_each_byte():
         previous = sys.gettrace()
         sys.settrace(count)
         try:
-            data = images.image(Header(1, 2, b"camera"), pixels, encoding)
+            data = write_image(Header(1, 2, b"camera"), pixels, encoding)
         finally:
             sys.settrace(previous)
         assert len(lines) < 200

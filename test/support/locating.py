@@ -1,6 +1,8 @@
 """A Locator whose messages and faults are kept."""
 
 from collections import defaultdict
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -8,10 +10,9 @@ from support.bags import serialised
 from support.sensor_messages import info_message, tf_message
 from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.bags.message_types import typestore
-from yolo_trt_ros.pipeline.messages.topics import MESSAGE_TYPES
-from yolo_trt_ros.pipeline.processed import Processed
-from yolo_trt_ros.pipeline.spatial.locator import Locator
+from yolo_trt_ros.pipeline.pipeline import TOPICS, Pipeline
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
+from yolo_trt_ros.pipeline.stage import FrameContext
 from yolo_trt_ros.settings.config import from_parameters
 
 
@@ -24,7 +25,8 @@ class Locating:
         sensor = {} if "cloud_topic" in given else {"depth_topic": "/depth"}
         values = from_parameters({"camera_info_topic": "/info", **sensor, **given})
         self.transforms, self.names, self.is_tracking = TransformBuffer(), names, values.tracking
-        self.locator = Locator(values, self, self.transforms, 0)
+        self.pipeline = Pipeline(values, self, self.transforms)
+        self.locator = self.pipeline.locator
         self.messages, self.faults = defaultdict(list), []
         self.locator.add_camera_info("camera_info_topic", info or info_message())
 
@@ -32,7 +34,7 @@ class Locating:
         return True
 
     def publish(self, topic, message):
-        self.messages[topic].append(typestore().deserialize_cdr(message, MESSAGE_TYPES[topic]))
+        self.messages[topic].append(typestore().deserialize_cdr(message, TOPICS[topic].type))
 
     def report(self, event, fault):
         self.faults.append(str(fault))
@@ -48,8 +50,14 @@ class Locating:
 
     def image(self, result, stamp=1.0):
         header = Header(*divmod(round(stamp * 1e9), 10**9), b"camera")
-        ids = [str(k + 7) if self.is_tracking else "" for k in range(len(result))]
-        self.locator.add_result(Processed(header, result, result.labels, ids, self.names))
+        result = (
+            replace(result, track_ids=7 + np.arange(len(result))) if self.is_tracking else result
+        )
+        layout = SimpleNamespace(task="detect" if result.keypoints is None else "pose")
+        model = SimpleNamespace(names=self.names, layout=layout)
+        self.locator.run(
+            result, FrameContext(header, model, None, work=self.pipeline._work(model)[0])
+        )
 
     @property
     def arrays(self):

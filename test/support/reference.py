@@ -107,7 +107,7 @@ def assert_kernels_agree_with_cpu_stages(detector, pictures):
     from yolo_trt_ros.runners.cpu.runner import CpuRunner
 
     loaded, found, expected = detector._loaded, [], []
-    on_cpu = CpuRunner(loaded.model, loaded.scheduler.runner.network, 3000)
+    on_cpu = CpuRunner(loaded.model, loaded.runner.network, 3000)
     for index, picture in enumerate(pictures):
         (result,) = detector.detect([picture])
         found += entries(index, result)

@@ -6,6 +6,7 @@ from typing import Dict
 
 import numpy as np
 
+from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode
 
@@ -22,4 +23,4 @@ def best_scores(rows: Candidates, count: int) -> np.ndarray:
 
 
 def box_sizes(model: Model, boxes: np.ndarray) -> np.ndarray:
-    return boxes[:, 2:] if model.layout.task.is_oriented else boxes[:, 2:] - boxes[:, :2]
+    return boxes[:, 2:] if model.layout.task == ORIENTED else boxes[:, 2:] - boxes[:, :2]

@@ -13,6 +13,7 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.checks.output_rows import every_row
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.tensors import size_inputs
 from yolo_trt_ros.runners.cpu.decode import Candidates
@@ -68,7 +69,7 @@ def _patches() -> Iterator[np.ndarray]:
 def _found(network: Network, model: Model, picture: np.ndarray) -> Candidates:
     image = input_tensor(Frame(picture), model.preprocessing, model.input)
     rows = every_row(model, network.run({**size_inputs(network.inputs), model.input.name: image}))
-    if model.layout.task.is_oriented:
+    if model.layout.task == ORIENTED:
         centres, halves = rows.boxes[:, :2], rows.boxes[:, 2:] / 2
         rows.boxes = np.hstack([centres - halves, centres + halves])
     kept = rows.scores > 0

@@ -11,6 +11,7 @@ from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.io.overlay_files import PictureFolder
 from yolo_trt_ros.io.pictures import list_pictures
+from yolo_trt_ros.models.layout import SEGMENT
 from yolo_trt_ros.offline.coco import image_ids, result_entries
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 from yolo_trt_ros.pipeline.overlay import draw_overlay
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     entries: dict[str, list[str]] = {}
     problems: list[str] = []
     with common.load_model(arguments) as loaded:
-        if arguments.json and loaded.model.layout.task.has_masks:
+        if arguments.json and loaded.model.layout.task == SEGMENT:
             require("pycocotools.mask", "--json with masks")
         masks = bool(arguments.json or overlays)
         for name, frame, result in detect_each(loaded, pictures, problems, masks):

@@ -42,11 +42,11 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.io.pictures import sample_frames
 from yolo_trt_ros.models.classifier import classifier_description, classifier_preprocessing
+from yolo_trt_ros.models.layout import CLASSIFY
 from yolo_trt_ros.models.metadata import PREPROCESSING_KEY, combined
 from yolo_trt_ros.models.model import Model, preprocessing_for
 from yolo_trt_ros.models.preprocessing import place
 from yolo_trt_ros.models.source import ModelSource
-from yolo_trt_ros.models.tasks import CLASSIFY
 from yolo_trt_ros.models.tensors import InputGeometry, image_input
 from yolo_trt_ros.models.views.view import View
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor

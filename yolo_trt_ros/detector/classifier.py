@@ -18,8 +18,8 @@ from yolo_trt_ros.models.classes.names import class_names
 from yolo_trt_ros.models.classes.selection import class_indices
 from yolo_trt_ros.models.classifier import ClassifierModel
 from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.layout import CLASSIFY
 from yolo_trt_ros.models.source import ModelSource, locate
-from yolo_trt_ros.models.tasks import CLASSIFY
 from yolo_trt_ros.models.tensors import image_input
 from yolo_trt_ros.runners.classifier import Classifier, CpuCrops
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor

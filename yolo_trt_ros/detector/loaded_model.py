@@ -41,7 +41,8 @@ class LoadedModel:
         log.info("back end %s: %s", backend.name, reason)
         self.backend = backend.name
         self.model, runner, self.precision = backend.load(source, config)
-        self.scheduler = Scheduler(runner)
+        self.scheduler, self.runner = Scheduler(runner), runner  # the latter is for measuring
+        self.frame_memory, self.decodes_jpeg = runner.frame_memory, runner.decodes_jpeg
         self.close = weakref.finalize(self, self.scheduler.close)
         self._reported_limit, self._watch = False, Watch()
         self._describe(source.path.name)

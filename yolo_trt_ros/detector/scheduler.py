@@ -10,7 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -20,6 +20,7 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import DeviceError, InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
 from yolo_trt_ros.runners.runner import Outcome, Runner
 
@@ -32,6 +33,7 @@ class Request(NamedTuple):
     masks: bool
     context: Any = None  # the caller's own; it comes back with the outcome
     framing: Framing = PLAIN
+    inputs: Inputs = NO_INPUTS  # for the network, beside the picture
 
 
 class Inference(NamedTuple):
@@ -41,53 +43,22 @@ class Inference(NamedTuple):
     stage_seconds: dict[str, float]
 
 
-class FrameFuture:
-    """Not the standard library's Future, whose locking costs a lone frame on a GPU 1%."""
-
-    __slots__ = ("_pending", "_value", "_work_until", "context", "request")
-
-    def __init__(self, request: Request, work_until: Callable[[Callable[[], bool]], None]) -> None:
-        # Dropped at the start, so that the frame's memory is free for the next while this one runs.
-        self.request: Request | None = request
-        self.context: Any = None
-        self._work_until = work_until
-        self._value: Inference | BaseException | None = None
-        self._pending = threading.Lock()
-        self._pending.acquire()
-
-    def has_started(self) -> bool:
-        return self.request is None
-
-    def done(self) -> bool:
-        return self._value is not None
-
-    def result(self) -> Inference:
-        """Waits for it, and drives the runner meanwhile unless another thread does."""
-        if self._value is None:
-            self._work_until(self.done)
-        with self._pending:
-            value = self._value
-        if isinstance(value, BaseException):
-            raise value
-        assert value
-        return value
-
-    def finish(self, value: Inference | BaseException) -> None:
-        self.request, self._value = None, value
-        self._pending.release()
-
-
 @dataclass
 class _Batch:
-    futures: list[FrameFuture]
+    contexts: dict[Future[Inference], Any]
     started: float
     submission: Any = None
 
 
+def _may_share_a_batch(first: Request, other: Request) -> bool:
+    is_alike = first.selection is other.selection and first.inputs is other.inputs
+    return is_alike and not (first.framing.tiles or other.framing.tiles)
+
+
 class Scheduler:
     def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-        self._waiting: deque[FrameFuture] = deque()
+        self._runner, self.batch, self.depth = runner, runner.batch, runner.depth
+        self._waiting: dict[Future[Inference], Request] = {}  # in their order
         self._in_flight: deque[_Batch] = deque()  # only the driver touches it
         self._driver, self._has_met_others = _NOBODY, False
         self._closed = False
@@ -96,40 +67,52 @@ class Scheduler:
         self._runner_is_free = threading.Condition(self._lock)
         self._thread = ThreadPoolExecutor(1, "inference")  # it starts on first use
 
-    def submit(self, requests: Sequence[Request]) -> list[FrameFuture]:
+    def submit(self, requests: Sequence[Request]) -> list[Future[Inference]]:
         """If the runner is free, it has taken these frames by the time that this returns."""
-        futures = self.queue(requests)
-        if futures:
-            self._work_until(futures[-1].has_started)
+        futures = self._queue(requests)
+        self._work_until(lambda: futures[-1] not in self._waiting)
         return futures
 
-    def queue(self, requests: Sequence[Request]) -> list[FrameFuture]:
-        """Like `submit`, for a thread that must not drive the runner."""
-        futures = [FrameFuture(request, self._work_until) for request in requests]
+    def _queue(self, requests: Sequence[Request]) -> list[Future[Inference]]:
+        queued: dict[Future[Inference], Request] = {Future(): request for request in requests}
         with self._lock:
             if self._closed:
                 raise InputError("the model is closed; load it again")
-            self._waiting.extend(futures)
-        return futures
+            self._waiting.update(queued)
+        return list(queued)
 
-    def replace(self, future: FrameFuture, request: Request) -> bool:
-        """Give a waiting frame's turn to another. False if it is under way already."""
+    def offer(self, newest: Callable[[], Request], own: deque[list[Future[Inference]]]) -> bool:
+        """A camera's newest frame takes the place of its waiting one, so that none ages here. Or it
+        joins `own`, the camera's batches under way, so that the next batch of all is a full one.
+        False if it can do neither. This never drives the runner.
+        """
+        last, has_room = own[-1][-1], self.batch > 1 and len(own) == 1
+        if last not in self._waiting and not has_room:
+            return False
+        request = newest()
         with self._lock:
-            if is_waiting := not future.has_started():
-                future.request = request
-            return is_waiting
+            if is_replaced := last in self._waiting:
+                self._waiting[last] = request
+            elif has_room:
+                own.append(self._queue([request]))
+        return is_replaced or has_room
+
+    def result(self, future: Future[Inference]) -> Inference:
+        """Waits for it, and drives the runner meanwhile unless another thread does."""
+        self._work_until(future.done)
+        return future.result()
 
     def stream(self, requests: Iterable[Request]) -> Iterator[Inference]:
         """In order, with as many frames under way as the runner takes."""
         remaining = iter(requests)
-        batches: deque[list[FrameFuture]] = deque()
+        batches: deque[list[Future[Inference]]] = deque()
         for first in remaining:
-            batch = [first, *islice(remaining, 0 if first.framing.tiles else self.runner.batch - 1)]
+            batch = [first, *islice(remaining, 0 if first.framing.tiles else self.batch - 1)]
             batches.append(self.submit(batch))
-            if len(batches) == self.runner.depth:
-                yield from map(FrameFuture.result, batches.popleft())
+            if len(batches) == self.depth:
+                yield from map(self.result, batches.popleft())
         while batches:
-            yield from map(FrameFuture.result, batches.popleft())
+            yield from map(self.result, batches.popleft())
 
     def close(self) -> None:
         """Frames that are not finished by then fail."""
@@ -139,10 +122,10 @@ class Scheduler:
             error = InputError("the model was closed before this frame was done")
             self._fail_in_flight(error)
             while self._waiting:
-                self._waiting.pop().finish(error)
+                self._waiting.popitem()[0].set_exception(error)
             self._thread.shutdown(wait=False)
             with suppress(DeviceError):
-                self.runner.close()
+                self._runner.close()
 
     def _work_until(self, is_done: Callable[[], bool]) -> None:
         """Returns at once if another thread has the runner; that one sees to the work."""
@@ -163,14 +146,14 @@ class Scheduler:
             if self._driver == me:
                 try:
                     self._fail_in_flight(error)
-                    self.runner.abandon()
+                    self._runner.abandon()
                 finally:
                     self._let_go()
             raise
 
     def _let_go(self) -> None:
         with self._lock:
-            if self._has_met_others and not self._is_idle():
+            if self._has_met_others and not self._has_no_work():
                 self._driver = _HANDED_OVER
                 self._thread.submit(self._serve_everybody)
                 return
@@ -180,63 +163,57 @@ class Scheduler:
 
     def _serve_everybody(self) -> None:
         self._driver = threading.get_ident()
-        self._work_until(self._is_idle)
+        self._work_until(self._has_no_work)
 
-    def _is_idle(self) -> bool:
+    def _has_no_work(self) -> bool:
         return not (self._waiting or self._in_flight)
 
     def _can_start(self) -> bool:
-        """An idle runner takes whatever waits. A busy one takes only a full batch: a part costs
+        """A free runner takes whatever waits. A busy one takes only a full batch: a part costs
         it nearly as much, and could not run yet anyway. Tiles fill batches of their own."""
         if not self._in_flight:
             return bool(self._waiting)
-        if len(self._in_flight) == self.runner.depth or not self._waiting:
+        if len(self._in_flight) == self.depth or not self._waiting:
             return False
-        first = self._waiting[0].request
-        return len(self._waiting) >= self.runner.batch or bool(first and first.framing.tiles)
+        with self._lock:
+            first = next(iter(self._waiting.values()))
+        return len(self._waiting) >= self.batch or bool(first.framing.tiles)
 
     def _start_batch(self) -> None:
-        self._in_flight.append(batch := _Batch([], time.monotonic()))
-        frames: list[Frame] = []
-        framings: list[Framing] = []
-        selection: Any = None
-        masks = False
+        self._in_flight.append(batch := _Batch({}, time.monotonic()))
+        # Only the contexts are kept, so that a frame's memory is free for the next while it runs.
+        requests: list[Request] = []
         with self._lock:
-            while self._waiting and len(frames) < self.runner.batch:
-                request = self._waiting[0].request
-                assert request
-                if frames and (
-                    request.selection is not selection or request.framing.tiles or framings[0].tiles
-                ):
+            for future, request in list(islice(self._waiting.items(), self.batch)):
+                if requests and not _may_share_a_batch(requests[0], request):
                     break
-                batch.futures.append(future := self._waiting.popleft())
-                future.request, future.context = None, request.context
-                frames.append(request.frame)
-                framings.append(request.framing)
-                selection, masks = request.selection, masks or request.masks
+                batch.contexts[future] = request.context
+                requests.append(self._waiting.pop(future))
+        frames, (selection, *_), masks, _, framings, (inputs, *_) = zip(*requests)
         try:
-            batch.submission = self.runner.submit(frames, selection, masks, framings)
+            batch.submission = self._runner.submit(frames, selection, any(masks), framings, inputs)
         except Exception as error:
             # It costs only these frames: the others finish before the runner starts afresh.
             while len(self._in_flight) > 1:
                 self._finish_batch()
             self._fail_in_flight(error)
-            self.runner.abandon()
+            self._runner.abandon()
 
     def _finish_batch(self) -> None:
-        finished = self.runner.collect(self._in_flight[0].submission)
+        finished = self._runner.collect(self._in_flight[0].submission)
         batch = self._in_flight.popleft()
         try:
             # A GPU gets its next frames first, before the threads that we wake contend for the GIL.
-            if self._waiting and self.runner.depth > 1 and not self._in_flight:
+            if self._waiting and self.depth > 1 and not self._in_flight:
                 self._start_batch()
         finally:
-            for future, outcome in zip_equal(batch.futures, finished.outcomes):
-                future.finish(
-                    Inference(outcome, future.context, batch.started, finished.stage_seconds)
+            for (future, context), outcome in zip_equal(batch.contexts.items(), finished.outcomes):
+                future.set_result(
+                    Inference(outcome, context, batch.started, finished.stage_seconds)
                 )
 
     def _fail_in_flight(self, error: BaseException) -> None:
         while self._in_flight:
-            for future in self._in_flight.popleft().futures:
-                future.finish(error)
+            for future in self._in_flight.popleft().contexts:
+                self._waiting.pop(future, None)  # after Ctrl-C it may be in both
+                future.set_exception(error)

@@ -1,15 +1,16 @@
-"""Views the pixels inside a serialised sensor_msgs/Image, so that they are never copied."""
+"""A serialised sensor_msgs/Image or CompressedImage. Its pixels are read without a copy."""
 
 from __future__ import annotations
 
 import struct
 from typing import Callable, NamedTuple, Tuple
 
+import cv2
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import ENCODINGS, Frame, Header
-from yolo_trt_ros.io.cdr import CdrReader
+from yolo_trt_ros.io.cdr import CdrReader, CdrWriter
 from yolo_trt_ros.io.codecs.compressed import decode_message
 from yolo_trt_ros.io.codecs.jpeg import MayLeaveOver
 from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge
@@ -17,6 +18,8 @@ from yolo_trt_ros.io.cv_bridge import convert_with_cv_bridge
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
 IMAGE_TYPES = frozenset((IMAGE, COMPRESSED_IMAGE, COMPRESSED_VIDEO))
+JPEG_QUALITY = 85
+LABEL_INFO = "vision_msgs/msg/LabelInfo"  # the names of a mask's values
 ReadFrame = Callable[[], Tuple[Header, Frame]]
 
 
@@ -77,3 +80,32 @@ def read_frame(
     if image.is_bigendian and image.encoding == "mono16":
         frame = Frame(frame.rows.copy().view(">u2").astype(np.uint16), "mono16")
     return header, frame
+
+
+def _before_pixels(header: Header, pixels: np.ndarray, encoding: str | None = None) -> CdrWriter:
+    message = CdrWriter(header)
+    message.words(*pixels.shape[:2])
+    message.string(encoding or f"mono{8 * pixels.itemsize}")
+    message.append(False)  # is_bigendian
+    message.words(pixels[0].nbytes, pixels.nbytes)
+    return message
+
+
+def write_image(header: Header, pixels: np.ndarray, encoding: str | None = None) -> bytes:
+    """The pixels are copied once. The encoding defaults to mono8 or mono16."""
+    return b"".join((_before_pixels(header, pixels, encoding), np.ascontiguousarray(pixels).data))
+
+
+def write_mask(header: Header, pixels: np.ndarray) -> memoryview:
+    """As `write_image`, but the copy is made outside the GIL, since every frame has two."""
+    start = np.frombuffer(_before_pixels(header, pixels), np.uint8)
+    return np.concatenate([start, pixels.ravel().view(np.uint8)]).data
+
+
+def write_jpeg(header: Header, rgb: np.ndarray) -> bytes:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+    message = CdrWriter(header)
+    message.string("rgb8; jpeg compressed bgr8")
+    message.words(data.size)
+    return b"".join((message, data.data))

@@ -30,22 +30,22 @@ def _is_whole(path: Path, count: int) -> bool:
 
 @contextmanager
 def video_writer(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields `write(rgb)`. The first frame sets the size; later ones are scaled to it."""
+    """Yields `write(bgr)`. The first frame sets the size; later ones are scaled to it."""
     if path.suffix.lower() not in _CODECS:
         raise InputError(f"cannot write {path}; end the video's name in {' or '.join(_CODECS)}")
     codec = int.from_bytes(_CODECS[path.suffix.lower()].encode(), "little")
     writer, size, count = cv2.VideoWriter(), (0, 0), 0
     with replacing(path) as scratch:
 
-        def write(rgb: np.ndarray) -> None:
+        def write(bgr: np.ndarray) -> None:
             nonlocal size, count
             if not writer.isOpened():
-                size = (rgb.shape[1], rgb.shape[0])
+                size = (bgr.shape[1], bgr.shape[0])
                 if not writer.open(str(scratch), codec, rate, size):
                     raise InputError(
                         f"OpenCV cannot write {path}; try an .avi in a writable folder with room"
                     )
-            writer.write(cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), size))
+            writer.write(cv2.resize(bgr, size))
             count += 1
 
         try:

@@ -1,14 +1,16 @@
-"""The coordinates in a serialised sensor_msgs/PointCloud2 of any layout."""
+"""A serialised sensor_msgs/PointCloud2: the coordinates in any layout, and named columns as one."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.io.cdr import CdrReader
+from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.io.cdr import CdrReader, CdrWriter
 
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 MAX_POINTS, MAX_FIELDS = 1 << 23, 256
+_FLOAT32, _UINT32 = 7, 6
 _DTYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))
 
 
@@ -45,3 +47,22 @@ def read_points(message: bytes | memoryview) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
             points[axis] = np.ndarray((height, width), dtype, data, offset, (row_step, point_step))
     return points.reshape(3, -1)
+
+
+def write_cloud(header: Header, xyz: np.ndarray, **others: np.ndarray) -> bytes:
+    """Whole numbers become uint32, and the others float32."""
+    columns = {**dict(zip("xyz", xyz.T)), **others}
+    kinds = {name: "<f4" if values.dtype.kind == "f" else "<u4" for name, values in columns.items()}
+    points = np.zeros(len(xyz), list(kinds.items()))
+    message = CdrWriter(header)
+    message.words(1, len(points), len(columns))
+    for index, (name, values) in enumerate(columns.items()):
+        points[name] = values
+        message.string(name)
+        message.words(4 * index)
+        message.append(_FLOAT32 if kinds[name] == "<f4" else _UINT32)
+        message.words(1)
+    message.append(False)  # is_bigendian
+    message.words(points.itemsize, points.nbytes, points.nbytes)
+    is_dense = bool(np.isfinite(xyz).all())
+    return b"".join((message, points.tobytes(), bytes([is_dense])))

@@ -10,10 +10,10 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.layout import CLASSIFY
 from yolo_trt_ros.models.metadata import described_by
 from yolo_trt_ros.models.model import preprocessing_for
 from yolo_trt_ros.models.preprocessing import Preprocessing
-from yolo_trt_ros.models.tasks import CLASSIFY
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
 
 _RANGE_KEYS = {"preprocessing", "scale", "mean", "std"}

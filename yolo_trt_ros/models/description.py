@@ -11,8 +11,8 @@ from typing import Any
 from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.core.errors import InputError, suggestion
 from yolo_trt_ros.models.classes.names import class_names
+from yolo_trt_ros.models.layout import CLASSIFY, TASKS
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
-from yolo_trt_ros.models.tasks import CLASSIFY, TASKS
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE
 from yolo_trt_ros.system.files import shipped_config, user_path
 from yolo_trt_ros.system.yaml_file import read_yaml

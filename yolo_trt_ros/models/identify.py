@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.models.layout import Layout
+from yolo_trt_ros.models.layout import POSE, Layout
 from yolo_trt_ros.models.layouts import READERS
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
-from yolo_trt_ros.models.tasks import TASKS
 
 # Rows of the same six values; only their order shows whether NMS is still to do.
 _LOOKS_LIKE = {"end_to_end": "deepstream"}
@@ -98,13 +97,13 @@ def _check_against_description(layout: Layout, probed: ProbedOutputs) -> None:
             f"`outputs` names {', '.join(sorted(unread))}, which {layout} does not read; remove "
             "that, or set `layout`"
         )
-    if task and task != layout.task.name:
-        hint = TASKS[task].advice
+    if task and task != layout.task:
+        hint = "set `keypoints`, such as [17, 3]" if task == POSE else "correct `task`"
         raise InputError(f"the task is given as {task} but the outputs fit {layout}; {hint}")
     if probed.class_count and layout.class_count not in (None, probed.class_count):
         raise InputError(
             f"{probed.class_count} class names are given but the model has {layout.class_count} "
-            f"classes (read as {layout.name}, {layout.task.name}); give one name for each class"
+            f"classes (read as {layout.name}, {layout.task}); give one name for each class"
         )
 
 

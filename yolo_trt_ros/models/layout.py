@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from yolo_trt_ros.models.tasks import DETECT, Task
-
 VARIABLE_ROWS = -1
+# runners/tasks/ has what each does.
+TASKS = DETECT, SEGMENT, POSE, ORIENTED = "detect", "segment", "pose", "obb"
+CLASSIFY = "classify"  # a classifier's, which has no layout
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,19 @@ class Prototypes:
     height: int
 
 
+def extra_columns(task: str, keypoints: tuple[int, int], prototypes: Prototypes | None) -> int:
+    """How many values a row has beyond its box and its scores."""
+    own = {POSE: keypoints[0] * keypoints[1], ORIENTED: 1}
+    return own.get(task, prototypes.channels if prototypes else 0)
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
     heads: tuple[Head, ...]
     class_count: int | None  # None where the output holds class indices
     evidence: str
-    task: Task = DETECT
+    task: str = DETECT
     preprocessing: str = "ultralytics"
     needs_nms: bool = True
     prototypes: Prototypes | None = None
@@ -108,6 +115,11 @@ class Layout:
         return self.needs_nms and not self.heads[0].class_id
 
     @property
+    def mixes_images(self) -> bool:
+        """Whether one tensor holds the rows of a whole batch."""
+        return any(head.image_index for head in self.heads)
+
+    @property
     def tensors(self) -> set[str]:
         """The outputs that are read."""
         members = [value for head in self.heads for value in vars(head).values()]
@@ -116,8 +128,8 @@ class Layout:
 
     @property
     def extra_columns(self) -> int:
-        return self.task.extra_columns(self.keypoints, self.prototypes)
+        return extra_columns(self.task, self.keypoints, self.prototypes)
 
     def __str__(self) -> str:
         classes = f", {self.class_count} classes" if self.class_count else ""
-        return f"{self.name} ({self.task.name}{classes})"
+        return f"{self.name} ({self.task}{classes})"

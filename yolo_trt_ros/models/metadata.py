@@ -12,7 +12,7 @@ from typing import Any
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import FORMAT_VERSION, Description, parse_description
-from yolo_trt_ros.models.tasks import CLASSIFY, TASKS
+from yolo_trt_ros.models.layout import CLASSIFY, TASKS
 
 log = logging.getLogger(__name__)
 OUR_KEY = "yolo_trt_ros"

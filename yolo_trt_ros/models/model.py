@@ -99,7 +99,7 @@ def unused_keys(description: Description, model: Model) -> Iterator[str]:
     if layout.class_count != 1:
         reasons.setdefault("objectness_only", "it is for models with one class")
     if not layout.keypoints[0]:
-        reasons["keypoints"] = f"this model's task is {layout.task.name}"
+        reasons["keypoints"] = f"this model's task is {layout.task}"
     if layout.heads[0].grid or layout.name in ("tensorrt_demos", "tensorrtx"):
         reasons["normalized"] = f"the {layout.name} layout fixes the unit of its boxes"
     if not layout.needs_nms:

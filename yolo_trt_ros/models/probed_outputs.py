@@ -8,7 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo_trt_ros.models.description import Description
-from yolo_trt_ros.models.layout import Field, Layout, Prototypes
+from yolo_trt_ros.models.layout import (
+    DETECT,
+    ORIENTED,
+    POSE,
+    SEGMENT,
+    Field,
+    Layout,
+    Prototypes,
+    extra_columns,
+)
 from yolo_trt_ros.models.row_values import (
     MANY_ROWS,
     are_scores,
@@ -16,7 +25,6 @@ from yolo_trt_ros.models.row_values import (
     filled,
     keypoints_in,
 )
-from yolo_trt_ros.models.tasks import Task, choose_task
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
 
 STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (4, 8, 16, 32, 64))
@@ -62,6 +70,12 @@ class Table:
 
     def __str__(self) -> str:
         return f"'{self.first.tensor}' has {self.rows} rows of {self.columns} values"
+
+
+def choose_task(description: Description, prototypes: Prototypes | None) -> str:
+    if prototypes:
+        return DETECT if description.task == DETECT else SEGMENT
+    return ORIENTED if description.task == ORIENTED else POSE if description.keypoints else DETECT
 
 
 @dataclass(frozen=True)
@@ -123,7 +137,7 @@ class ProbedOutputs:
 
     def with_keypoint_columns(self, guess: Guess, table: Table) -> Guess:
         """For decoded rows that start with the box: finds the keypoints' unit, and checks them."""
-        if (layout := guess.layout).task.name != "pose":
+        if (layout := guess.layout).task != POSE:
             return guess
         shape = count, values = self.description.keypoints or (0, 0)
         rows = table.values[filled(table.values[:, :4]) & np.isfinite(table.values).all(1)]
@@ -152,12 +166,12 @@ class ProbedOutputs:
         width, height = self.geometry.width, self.geometry.height
         return next((p for p in options if p.width * height == p.height * width), None)
 
-    def extras(self) -> tuple[Task, int, Prototypes | None]:
+    def extras(self) -> tuple[str, int, Prototypes | None]:
         """The task, how many values a row has beyond box and scores, and the prototypes."""
         prototypes = self.prototypes()
         task = choose_task(self.description, prototypes)
-        columns = task.extra_columns(self.description.keypoints or (0, 0), prototypes)
-        return task, columns, prototypes if task.has_masks else None
+        columns = extra_columns(task, self.description.keypoints or (0, 0), prototypes)
+        return task, columns, prototypes if task == SEGMENT else None
 
     def box_units(self, boxes: np.ndarray) -> str:
         """Whether the probe's boxes look like "pixels", "normalized", "offsets" or are "blank"."""

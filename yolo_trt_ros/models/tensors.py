@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Mapping
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from yolo_trt_ros.core.errors import InputError
 
 DEFAULT_SIDE = 640
 MAX_INPUT_SIDE = 8192
+Inputs = Mapping[str, np.ndarray]
+NO_INPUTS: Inputs = {}
 DTYPES = ("float32", "float16", "int32", "int64", "uint8", "int8")
 
 
@@ -118,6 +120,20 @@ def size_inputs(inputs: Mapping[str, TensorSpec]) -> dict[str, np.ndarray]:
     ):
         raise _refusal(inputs)
     return {t.name: np.ones([max(size, 1) for size in t.shape], t.dtype) for t in others}
+
+
+def further_inputs(inputs: Mapping[str, TensorSpec], given: Inputs) -> dict[str, np.ndarray]:
+    """Values for all inputs but the picture. Those that are given hold for every image."""
+    values = size_inputs({name: each for name, each in inputs.items() if name not in given})
+    for name, array in given.items():
+        try:
+            values[name] = np.full(inputs[name].shape, array, inputs[name].dtype)
+        except (KeyError, ValueError):
+            raise InputError(
+                f"the model takes no input {name} of shape {list(np.shape(array))}; it takes "
+                f"{', '.join(map(str, inputs.values()))}"
+            ) from None
+    return values
 
 
 def fixed_inputs(

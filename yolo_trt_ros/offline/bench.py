@@ -22,13 +22,13 @@ WARM_UP_FRAMES = 5
 
 
 def measure(loaded: LoadedModel, frames: list[Frame], count: int) -> dict[str, Any]:
-    runner, selection = loaded.scheduler.runner, loaded.selection
+    runner, selection = loaded.runner, loaded.selection
     seconds, detections = defaultdict(list), []
     for frame in islice(cycle(frames), WARM_UP_FRAMES + count):
         started = time.perf_counter()
-        inference = loaded.scheduler.submit(
+        (inference,) = loaded.scheduler.stream(
             [Request(frame, selection, True, None, loaded.framing)]
-        )[0].result()
+        )
         if isinstance(result := inference.outcome, FrameError):
             raise result
         collected = time.perf_counter()

@@ -98,7 +98,7 @@ class Trial:
         if self.model.geometry.channels == 1:
             del keys["color"]
         keypoints = layout.keypoints if layout.keypoints[0] else None
-        return replace(self.description, task=layout.task.name, keypoints=keypoints, **keys)
+        return replace(self.description, task=layout.task, keypoints=keypoints, **keys)
 
 
 def _moved(frame: Frame) -> tuple[Frame, np.ndarray]:

@@ -18,30 +18,22 @@ import numpy as np
 from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError, InputError
-from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Inference, Request
 from yolo_trt_ros.io.bags.read_ahead import read_ahead
 from yolo_trt_ros.io.bags.reader import Bag, BagMessage
-from yolo_trt_ros.io.bags.writer import LABEL_INFO, bag_writer, refuse_existing
+from yolo_trt_ros.io.bags.writer import bag_writer, refuse_existing
 from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
-from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, ReadFrame
-from yolo_trt_ros.io.image_stream import ImageStream
+from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, LABEL_INFO, ReadFrame, read_frame
+from yolo_trt_ros.io.image_stream import ImageStream, RateLimit
 from yolo_trt_ros.io.overlay_files import video_writer
 from yolo_trt_ros.offline.bag_cameras import BagCamera, transform_topics
-from yolo_trt_ros.pipeline.messages.detections import label_info
-from yolo_trt_ros.pipeline.messages.topics import (
-    MASK_LABELS,
-    MASK_TOPICS,
-    MESSAGE_TYPES,
-    mask_label_info,
-)
-from yolo_trt_ros.pipeline.outputs import OVERLAY, WITHOUT_3D
-from yolo_trt_ros.pipeline.pipeline import Pipeline
-from yolo_trt_ros.pipeline.rate_limit import RateLimit
+from yolo_trt_ros.pipeline.detections import label_info
+from yolo_trt_ros.pipeline.pipeline import TOPICS, Pipeline
 from yolo_trt_ros.pipeline.spatial.locator import Locator
 from yolo_trt_ros.pipeline.spatial.rig import BESIDE_DEPTH, topics_for_3d
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
+from yolo_trt_ros.pipeline.stage import WITHOUT_3D
 from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system import progress
 
@@ -105,16 +97,18 @@ class _ReplayedCamera:
         self._logged: set[str] = set()
 
     def wanted(self, topic: str) -> bool:
-        return (
-            self.film is not None if topic == OVERLAY else self._masks or topic not in MASK_TOPICS
-        )
+        if TOPICS[topic].is_preview:
+            return topic == "overlay" and self.film is not None
+        return self._masks or "masks" not in TOPICS[topic].needs
 
     def publish(self, topic: str, message: bytes | memoryview) -> None:
-        self.write(f"{self.prefix}/{topic}", message)
+        if topic == "overlay" and self.film:
+            self.film(read_frame(message)[1].bgr())
+        elif self.wanted(topic):
+            self.write(f"{self.prefix}/{topic}", message)
 
-    def show(self, header: Header, draw: Callable[[], np.ndarray]) -> None:
-        if self.film:
-            self.film(draw())
+    def defer(self, job: Callable[[], None]) -> None:
+        job()
 
     def report(self, event: str, fault: FrameError) -> None:
         self._tally.other_faults[event] += 1
@@ -182,7 +176,7 @@ class Replay:
         self._held_weight = 0
         self._held: list[BagMessage] = []  # for 3D, since the last frame
         self._now = 0  # the bag's time of the message in hand
-        self._is_read = False
+        self._is_read = self._has_announced = False
 
     def _connect(self, locator: Locator, config: Config) -> None:
         for parameter, topic in topics_for_3d(config, config.topic).items():
@@ -215,9 +209,7 @@ class Replay:
             self._open_outputs(stack, loaded, output)
             # The GPU then takes raw images from where they were read to.
             raw = (each.topic for each in self._cameras if self._bag.types[each.topic] == IMAGE)
-            read = self._bag.messages(
-                topics, dict.fromkeys(raw, loaded.scheduler.runner.frame_memory)
-            )
+            read = self._bag.messages(topics, dict.fromkeys(raw, loaded.frame_memory))
             ahead = stack.enter_context(closing(read_ahead(read)))
             messages = _with_progress(ahead, sum(self._bag.counts[topic] for topic in topics))
             while not self._is_read:
@@ -236,14 +228,12 @@ class Replay:
 
     def _open_outputs(self, stack: ExitStack, loaded: LoadedModel, output: Path) -> None:
         types = {
-            f"{camera.prefix}/{topic}": MESSAGE_TYPES[topic]
+            f"{camera.prefix}/{topic.name}": topic.type
             for camera in self._cameras
-            for topic in filter(camera.wanted, camera.pipeline.topics(loaded.model))
+            for topic in camera.pipeline.topics(loaded.model)
+            if camera.wanted(topic.name) and not topic.is_preview
         }
-        self._label_writers = {self._labels_topic: label_info}
-        for camera in (each for each in self._cameras if f"{each.prefix}/class_mask" in types):
-            self._label_writers[f"{camera.prefix}/{MASK_LABELS}"] = mask_label_info
-        types.update(dict.fromkeys(self._label_writers, LABEL_INFO))
+        types[self._labels_topic] = LABEL_INFO
         if self._storage == "sqlite3" and IMAGE in types.values():
             log.info("sqlite3 stores masks uncompressed; --storage mcap makes them far smaller")
         types.update(self._copied)
@@ -312,9 +302,12 @@ class Replay:
         camera, time, earlier = context.origin
         self._feed_3d(earlier)
         self._now = time
-        for topic in list(self._label_writers):  # once, before the first frame
-            write = self._label_writers.pop(topic)
-            camera.write(topic, write(context.header, context.model.names, self._score_threshold))
+        if not self._has_announced:
+            header, model, threshold = context.header, context.model, self._score_threshold
+            camera.write(self._labels_topic, label_info(header, model.names, threshold))
+            for each in self._cameras:
+                each.pipeline.announce(header, model, threshold)
+            self._has_announced = True
         try:
             tally.detections += camera.pipeline.publish(inference).detections
             tally.frames += 1

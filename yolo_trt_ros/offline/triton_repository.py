@@ -105,7 +105,7 @@ def _quoted(text: str) -> str:
 def _config(name: str, servable: Servable, metadata: Mapping[str, Any], batch: int) -> str:
     model = servable.model
     # Triton can split a batch's answer only if every output has a row for each image.
-    is_batched = servable.has_dynamic_batch and model.layout.heads[0].image_index is None
+    is_batched = servable.has_dynamic_batch and not model.layout.mixes_images
     # An export may leave an output's rank open; the probe showed it.
     outputs = [
         declared if declared.shape else replace(declared, shape=(-1,) * len(model.outputs[k].shape))

@@ -1,10 +1,9 @@
-"""Draws a Result on its frame."""
+"""Draws a Result on its frame, and the stage that publishes that."""
 
 from __future__ import annotations
 
 import colorsys
 import functools
-from collections.abc import Sequence
 from typing import Tuple
 
 import cv2
@@ -13,6 +12,8 @@ import numpy as np
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, write_image, write_jpeg
+from yolo_trt_ros.pipeline.stage import FrameContext, Stage, Topic
 from yolo_trt_ros.runners.cpu.masks import pixel_bounds
 
 MASK_OPACITY = 0.45
@@ -34,11 +35,11 @@ def colour_of(index: int) -> Colour:
     return tuple(round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.75, 1.0))
 
 
-def draw_overlay(frame: Frame, result: Result, track_ids: Sequence[str] = ()) -> np.ndarray:
+def draw_overlay(frame: Frame, result: Result) -> np.ndarray:
     """An RGB picture. Tracked objects are coloured by identity, others by class."""
     canvas = cv2.cvtColor(frame.bgr(), cv2.COLOR_BGR2RGB)
     line = max(1, round(max(canvas.shape) / 500))
-    ids = list(track_ids) or [""] * len(result)
+    ids = result.track_id_list()
     colours = [colour_of(int(id_ or k)) for id_, k in zip_equal(ids, result.class_ids)]
     if result.instance_mask is not None and colours:
         _tint_masks(canvas, result.instance_mask, result.boxes, colours)
@@ -91,3 +92,24 @@ def _draw_caption(canvas: np.ndarray, text: str, left: int, top: int, colour: Co
     cv2.putText(
         canvas, text, (left, top - descent + 1), _FONT, scale, (0, 0, 0), weight, cv2.LINE_AA
     )
+
+
+class Overlay(Stage):
+    needs, uses = ("pixels",), ("masks",)
+    topics = (
+        Topic("overlay", IMAGE, is_preview=True),
+        Topic("overlay/compressed", COMPRESSED_IMAGE, is_preview=True),
+    )
+
+    def run(self, result: Result, context: FrameContext) -> Result:
+        self.setup.outputs.defer(functools.partial(self._publish, result, context))
+        return result
+
+    def _publish(self, result: Result, context: FrameContext) -> None:
+        assert context.frame
+        header, rgb = context.header, draw_overlay(context.frame, result)
+        for topic in context.work[Overlay]:
+            message = (
+                write_image(header, rgb, "rgb8") if topic.type == IMAGE else write_jpeg(header, rgb)
+            )
+            self.setup.outputs.publish(topic.name, message)

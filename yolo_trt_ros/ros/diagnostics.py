@@ -14,7 +14,7 @@ from rclpy.node import Node
 from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
-from yolo_trt_ros.pipeline.outputs import TRUNCATED, WITHOUT_3D
+from yolo_trt_ros.pipeline.stage import TRUNCATED, WITHOUT_3D
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.statistics import LOST
 from yolo_trt_ros.ros.transport.fast_dds import (

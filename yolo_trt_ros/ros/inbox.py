@@ -1,14 +1,19 @@
-"""What has come for one camera, and waits for its thread."""
+"""Receives one camera's images: decodes video, and decides which frames are kept."""
 
 from __future__ import annotations
 
 import logging
+import threading
+import time
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
-from yolo_trt_ros.io.image_message import ReadFrame
-from yolo_trt_ros.pipeline.rate_limit import RateLimit
-from yolo_trt_ros.pipeline.spatial.pairing import HISTORY, OTHER_CLOCK_SECONDS
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.io.image_message import ReadFrame, read_header
+from yolo_trt_ros.io.image_stream import ImageStream, RateLimit
+from yolo_trt_ros.pipeline.spatial.pairing import OTHER_CLOCK_SECONDS
 from yolo_trt_ros.ros.statistics import Statistics
 from yolo_trt_ros.settings.config import Config
 
@@ -20,47 +25,69 @@ def is_before(stamp: int, now: int) -> bool:
 
 class Arrival(NamedTuple):
     read: ReadFrame
-    compressed: bool
     time: float
-    stamp: int  # 0 if it is not asked for
 
 
 class Inbox:
-    """The camera thread's lock guards it."""
+    """`on_frame` is called under `lock`, which guards `frames`. It is told whether the new frame
+    is raw, and so costs nothing to read."""
 
     def __init__(self, config: Config, statistics: Statistics) -> None:
         self._statistics = statistics
         # How many frames may wait. 0 with `queue: latest`, where a frame replaces the last.
-        self.backlog: int = config.queue_size if config.queue == "all" else 0
-        self._is_on_demand, self.wants_a_frame = config.on_demand, False
+        self.backlog = config.queue_size if config.queue == "all" else 0
+        self.enabled, self._is_on_demand, self.wants_a_frame = True, config.on_demand, False
         self.not_before, self.has_refused_old = 0, False  # for a frame on demand
         self.rate_limit = RateLimit(config.max_rate)
-        self.images: deque[Arrival] = deque()
-        # Depth images or clouds, each with whether it is compressed.
-        self.measurements: deque[tuple[bool, memoryview]] = deque(maxlen=HISTORY + self.backlog)
-        self.camera_infos: dict[str, memoryview] = {}  # by the parameter that names their topic
-        self.has_new_transforms = False
+        self.frames: deque[Arrival] = deque()
+        self.lock = threading.RLock()
+        self.on_frame: Callable[[bool], None] = lambda is_raw: None
+        self._stream, self._stream_lock = ImageStream(), threading.Lock()
 
-    def put(self, arrival: Arrival) -> bool:
-        """Whether the frame is kept."""
+    def receive(self, compressed: bool, message: memoryview) -> None:
+        self._statistics.count("received")
+        self._statistics.note_size(message)
+        self._statistics.last_arrival = now = time.monotonic()
+        frames, stamp = [], 0
+        if self.enabled:  # video is decoded here, before any frame is dropped
+            with self._stream_lock, self._statistics.surviving():
+                frames = self._stream.add(message, compressed)
+        if self.not_before:
+            with suppress(FrameError):  # it is reported when the frame is read
+                stamp = read_header(message).nanoseconds
+        with self.lock:
+            for read in frames:
+                if self.enabled and self._has_place(now, stamp):
+                    self.frames.append(Arrival(read, now))
+                    self.wants_a_frame = False
+                    self.on_frame(not compressed)
+
+    def _has_place(self, now: float, stamp: int) -> bool:
         if self._is_on_demand and not self.wants_a_frame:
             return False
-        if is_before(arrival.stamp, self.not_before):
+        if is_before(stamp, self.not_before):
             self.has_refused_old = True
             return False
-        if not self.rate_limit.allows(arrival.time):
+        if not self.rate_limit.allows(now):
             self._statistics.count("rate limited")
             return False
-        if 0 < self.backlog <= len(self.images):
+        if 0 < self.backlog <= len(self.frames):
             problem = (
                 f"the queue overflowed its {self.backlog} frames, so frames are lost; play slower, "
                 "raise queue_size, or use `yolo_trt replay`"
             )
             self._statistics.fault("overflowed", "overflow", problem, logging.ERROR)
             return False
-        if self.images and not self.backlog:
-            self.images.clear()
+        if self.frames and not self.backlog:
+            self.frames.clear()
             self._statistics.count("dropped")
-        self.images.append(arrival)
-        self.wants_a_frame = False
         return True
+
+    def note_loss(self) -> None:
+        with self._stream_lock:
+            self._stream.note_loss()
+
+    def discard(self) -> None:
+        with self.lock:
+            self.frames.clear()
+        self.note_loss()

@@ -16,7 +16,7 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.models.classes.selection import selection_for
-from yolo_trt_ros.pipeline.messages.detections import label_info
+from yolo_trt_ros.pipeline.detections import label_info
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.transport.qos import reliable_publisher
 from yolo_trt_ros.settings.config import SETTINGS, Config
@@ -107,10 +107,10 @@ class ModelHost:
     def _announce(self, config: Config) -> None:
         assert self.loaded
         sec, nanosec = self._node.get_clock().now().seconds_nanoseconds()
-        facts = Header(sec, nanosec, b""), self.loaded.model.names, config.score_threshold
-        self._label_info.publish(label_info(*facts))
+        header, model = Header(sec, nanosec, b""), self.loaded.model
+        self._label_info.publish(label_info(header, model.names, config.score_threshold))
         for camera in self._cameras:
-            camera.publishers.announce(*facts)
+            camera.pipeline.announce(header, model, config.score_threshold)
 
     def facts(self) -> dict[str, str]:
         if self.loaded is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,10 +21,9 @@ from yolo_trt_ros.pipeline.spatial.rig import needs_transforms
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
+from yolo_trt_ros.ros.inputs_3d import TransformListener
 from yolo_trt_ros.ros.model_host import RELOADING, ModelHost
 from yolo_trt_ros.ros.parameters import as_parameter, declare_parameters, parse_changes
-from yolo_trt_ros.ros.publishers import OverlayThread
-from yolo_trt_ros.ros.transform_listener import TransformListener
 from yolo_trt_ros.ros.trigger import OnDemand
 
 log = logging.getLogger(__name__)
@@ -47,13 +47,15 @@ class DetectorNode(LifecycleNode):
         """Apart from __init__, so that the node's logger can report a bad parameter."""
         self._is_stopping = is_stopping
         self._config = config = declare_parameters(self)
-        self._overlays = OverlayThread()
+        self._overlays = ThreadPoolExecutor(1, "overlay")
         transforms = TransformBuffer()
         own = config.each_camera()
         self._cameras = [Camera(self, name, own[name], self._overlays, transforms) for name in own]
         self._inputs: list[Camera | TransformListener] = [*self._cameras]
         if any(camera.measurement_topic for camera in own.values()):
-            on_change = [camera.thread.notice_transforms for camera in self._cameras]
+            on_change = [
+                each.inputs_3d.notice_transforms for each in self._cameras if each.inputs_3d
+            ]
             try:
                 self._inputs.insert(0, TransformListener(self, transforms, on_change))
             except InputError:
@@ -75,7 +77,7 @@ class DetectorNode(LifecycleNode):
             self.host.start_loading(config)
 
     def _tick(self) -> None:
-        for failure in (self._failure, *(camera.thread.failure for camera in self._cameras)):
+        for failure in (self._failure, *(camera.worker.failure for camera in self._cameras)):
             if failure:
                 raise failure
         if self.host.loader and self.host.loader.finished():
@@ -170,7 +172,7 @@ class DetectorNode(LifecycleNode):
     def _on_enable(self, request: Any, response: Any) -> Any:
         self._enabled = request.data
         for camera in self._cameras:
-            camera.thread.enabled = request.data
+            camera.inbox.enabled = request.data
         self._discard_waiting()
         response.success, response.message = True, "enabled" if request.data else "disabled"
         return response
@@ -179,7 +181,7 @@ class DetectorNode(LifecycleNode):
         if self._enabled and self._state == "active":
             return
         for camera in self._cameras:
-            camera.thread.discard_waiting()
+            camera.discard_waiting()
 
     def _enter(self, state: str) -> TransitionCallbackReturn:
         self._state, self._starting = state, False
@@ -232,8 +234,6 @@ class DetectorNode(LifecycleNode):
     def stop(self) -> bool:
         """False if a loader is stuck in native code, where it cannot be interrupted."""
         self._follow(False)
-        for camera in self._cameras:
-            camera.thread.stop()
-        self._overlays.stop()
         self.host.unload()
+        self._overlays.shutdown()
         return self.host.loaders_have_ended(timeout=1.0)

@@ -60,8 +60,8 @@ def _descriptor(declared: Setting) -> ParameterDescriptor:
     if declared.limits and isinstance(declared.default, float):
         low, high = map(float, declared.limits)
         descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
-    elif declared.limits:
-        low, high = map(int, declared.limits)
+    elif type(declared.default) is int:
+        low, *_, high = map(int, declared.limits or declared.choices)
         descriptor.integer_range = [IntegerRange(from_value=low, to_value=high)]
     return descriptor
 

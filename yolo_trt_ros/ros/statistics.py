@@ -6,10 +6,11 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping, Sized
+from collections.abc import Iterator, Mapping, Sized
+from contextlib import contextmanager
 
 from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
-from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.errors import DeviceError, FrameError
 from yolo_trt_ros.io.codecs.video_stream import AWAITING_KEY_FRAME
 
 log = logging.getLogger(__name__)
@@ -54,13 +55,17 @@ class Statistics:
                 message,
             )
 
-    def bad_frame(self, error: Exception) -> None:
-        kind = error.kind if isinstance(error, FrameError) else type(error).__name__
-        self.fault(
-            kind if kind in (AWAITING_KEY_FRAME, IMPLAUSIBLE) else "bad",
-            kind,
-            f"skipped a frame: {error}",
-        )
+    @contextmanager
+    def surviving(self) -> Iterator[None]:
+        """Whatever a frame causes, short of a CUDA error, costs only that frame."""
+        try:
+            yield
+        except DeviceError:
+            raise
+        except Exception as error:
+            kind = error.kind if isinstance(error, FrameError) else type(error).__name__
+            event = kind if kind in (AWAITING_KEY_FRAME, IMPLAUSIBLE) else "bad"
+            self.fault(event, kind, f"skipped a frame: {error}")
 
     def snapshot(self) -> tuple[Counter[str], dict[str, list[float]], dict[str, str]]:
         """The counts, recent times of each stage, and the last message for each fault."""

@@ -12,9 +12,15 @@ from rclpy.task import Future
 from std_srvs.srv import Trigger
 
 from yolo_trt_ros.ros.camera import Camera
+from yolo_trt_ros.ros.inbox import is_before
 
 PATIENCE_SECONDS = 5.0
 MAX_CALLS = 100
+
+
+def _has_published_since(camera: Camera, since: float, stamp: int) -> bool:
+    arrived, header = camera.worker.last_published
+    return arrived >= since and not is_before(header.nanoseconds, stamp)
 
 
 class OnDemand:
@@ -26,7 +32,7 @@ class OnDemand:
         self._calls: list[tuple[float, int, Future]] = []  # on the steady clock, and on ROS's
         wake = node.create_guard_condition(self.settle)
         for camera in cameras:
-            camera.thread.on_published = wake.trigger
+            camera.worker.on_published = lambda: wake.trigger() if self._calls else None
         node.create_service(
             Trigger, "~/trigger", self._on_call, callback_group=ReentrantCallbackGroup()
         )
@@ -55,9 +61,7 @@ class OnDemand:
                 camera.inbox.wants_a_frame = False
 
     def _outcome(self, called: float, stamp: int) -> tuple[bool, str] | None:
-        late = [
-            each for each in self._cameras if not each.thread.has_published_since(called, stamp)
-        ]
+        late = [each for each in self._cameras if not _has_published_since(each, called, stamp)]
         is_overdue = time.monotonic() - called > PATIENCE_SECONDS
         if not late:
             locators = [each.locator for each in self._cameras if each.locator]
@@ -67,17 +71,19 @@ class OnDemand:
             return not lack, lack or self._stamps()
         if refusal := self._why_not():
             return False, refusal
-        if is_overdue and not any(each.thread.is_busy for each in late):
+        if is_overdue and not any(each.worker.is_busy for each in late):
             topics, cause = ", ".join(each.topic for each in late), "see /diagnostics"
             if any(each.inbox.has_refused_old for each in late):
                 cause = "all were stamped before the call, so the camera or its clock is late"
             return False, f"no usable image came on {topics} within {PATIENCE_SECONDS:g} s; {cause}"
         for each in late:
-            each.thread.want_a_frame_since(called, stamp)  # its frame was a bad one
+            with each.inbox.lock:
+                if not (each.worker.is_busy or _has_published_since(each, called, stamp)):
+                    each.inbox.wants_a_frame = True  # its frame was a bad one
         return None
 
     def _stamps(self) -> str:
-        headers = {each.name: each.thread.last_published[1] for each in self._cameras}
+        headers = {each.name: each.worker.last_published[1] for each in self._cameras}
         return ", ".join(
             f"{name} {header.sec}.{header.nanosec:09}".strip() for name, header in headers.items()
         )

@@ -12,6 +12,7 @@ from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs
 from yolo_trt_ros.models.views.framing import Framing
 from yolo_trt_ros.runners.classifier import Classifier
 
@@ -42,8 +43,10 @@ class Runner(Protocol):
         selection: Selection,
         masks: bool,
         framings: Sequence[Framing] = (),
+        inputs: Inputs = NO_INPUTS,
     ) -> Any:
-        """With one framing for each frame, or none. A frame with tiles comes alone."""
+        """With one framing for each frame, or none. A frame with tiles comes alone. `inputs` are
+        for the network beside the picture; to change them, pass another mapping."""
 
     def collect(self, submission: Any) -> Finished: ...
 

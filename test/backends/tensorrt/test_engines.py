@@ -91,7 +91,7 @@ def test_one_graph_on_a_non_blocking_stream_and_the_same_result_every_time(engin
     from yolo_trt_ros.gpu.context import in_context
 
     detector, driver = Detector(engine), cuda_module("driver")
-    runner = detector._loaded.scheduler.runner
+    runner = detector._loaded.runner
     assert all(slot.graphs for slot in runner.slots)
     assert in_context(driver.cuStreamGetFlags)(runner.network.stream.handle)[1] == 1
     first, *others = detector.detect([SCENE.picture] * 50)
@@ -287,13 +287,13 @@ def test_an_engine_that_was_built_for_a_dla_is_not_captured(engine, tmp_path):
     record["options"]["dla_core"] = 0
     (tmp_path / "m.engine.json").write_text(json.dumps(record))
     detector = Detector(shutil.copy(engine, tmp_path / "m.engine"))
-    assert not any(slot.graphs for slot in detector._loaded.scheduler.runner.slots)
+    assert not any(slot.graphs for slot in detector._loaded.runner.slots)
     (result,) = detector.detect([SCENE.picture])
     assert_finds_scene(SCENE, result.class_ids, result.boxes, result.masks)
 
 
 def test_a_batched_engine_runs_a_lone_frame_on_a_profile_of_its_own(tmp_path):
     detector = Detector(with_dynamic_batch(SAMPLE_MODEL, tmp_path / "m.onnx"), batch=5)
-    contexts = detector._loaded.scheduler.runner.network._contexts
+    contexts = detector._loaded.runner.network._contexts
     assert {size: c.active_optimization_profile for size, c in contexts.items()} == {1: 1, 5: 0}
     assert list(map(len, detector.detect([moving_scene(1).picture] * 6))) == [3] * 6

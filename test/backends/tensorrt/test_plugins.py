@@ -77,7 +77,7 @@ def test_a_graph_that_ends_in_an_nms_plugin_runs_it(tmp_path, scenes, plugin, la
         description={"preprocessing": "ultralytics"},
     )
     assert detector._loaded.model.layout.name == layout
-    assert all(slot.graphs for slot in detector._loaded.scheduler.runner.slots)
+    assert all(slot.graphs for slot in detector._loaded.runner.slots)
     for scene in (moving_scene(0.4), moving_scene(2.2, 1280, 720)):
         found, empty = detector.detect([scene.picture, np.full_like(scene.picture, 114)])
         assert_finds_scene(scene, found.class_ids, found.boxes)

@@ -98,7 +98,7 @@ def test_an_output_that_tensorrt_allocates_runs_without_a_graph(tmp_path, monkey
         "yolo_trt_ros.backends.tensorrt.network._depends_on_data", lambda t: t.name == "output"
     )
     detector = Detector(engine)
-    assert not any(slot.graphs for slot in detector._loaded.scheduler.runner.slots)
+    assert not any(slot.graphs for slot in detector._loaded.runner.slots)
     for result in detector.detect([PICTURE] * 3):
         np.testing.assert_allclose(result.boxes, planted.expected_boxes("letterbox"), atol=0.01)
 

@@ -16,8 +16,7 @@ from support.surgery import Surgery
 from yolo_trt_ros.cli.main import main
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.message_types import typestore
-from yolo_trt_ros.io.bags.reader import open_bag
-from yolo_trt_ros.io.cdr import CdrWriter
+from yolo_trt_ros.io.bags.reader import BagMessage, open_bag
 from yolo_trt_ros.offline.comparison.compare import BagComparison
 from yolo_trt_ros.offline.comparison.differences import Limits
 from yolo_trt_ros.sample import SAMPLE_MODEL
@@ -60,7 +59,7 @@ def result(request, tmp_path_factory):
 def as_bag(topics):
     def messages(wanted):
         for each in topics.get(wanted[0], ()):
-            yield CdrWriter(wanted[0], 0, bytes(typestore().serialize_cdr(each, each.__msgtype__)))
+            yield BagMessage(wanted[0], 0, bytes(typestore().serialize_cdr(each, each.__msgtype__)))
 
     types = {topic: own[0].__msgtype__ for topic, own in topics.items()}
     counts = Counter({topic: len(own) for topic, own in topics.items()})

@@ -14,7 +14,7 @@ from sensor_msgs.msg import Image
 from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.io.image_message import read_frame
-from yolo_trt_ros.pipeline.messages.images import image
+from yolo_trt_ros.io.image_message import write_image
 from yolo_trt_ros.ros.transport.qos import new_subscription
 from yolo_trt_ros.ros.transport.serialised import Subscription, publish
 
@@ -25,7 +25,7 @@ subscription = Subscription(node, create, received.append, plain_memory)
 publisher = node.create_publisher(Image, "image", 1)
 pixels = numpy.random.default_rng(0).integers(0, 256, (240, 320, 3), "uint8")
 while not received:
-    publish(publisher, image(Header(1, 2, b"camera"), pixels, "bgr8"))
+    publish(publisher, write_image(Header(1, 2, b"camera"), pixels, "bgr8"))
     rclpy.spin_once(node, timeout_sec=0.1)
 subscription.close()
 print((read_frame(received[0])[1].bgr() == pixels).all(), "yolo_trt_ros.ros.transport.rcl" in sys.modules)

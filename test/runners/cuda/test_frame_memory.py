@@ -31,7 +31,7 @@ def received(detector, scene, padding=0):
     height, width = scene.picture.shape[:2]
     step = 3 * width + padding
     with ThreadPoolExecutor(1) as receiver:
-        memory = receiver.submit(detector._loaded.scheduler.runner.frame_memory, 45 + height * step)
+        memory = receiver.submit(detector._loaded.frame_memory, 45 + height * step)
     pixels = memory.result()[45:]
     pixels.reshape(height, step)[:, : 3 * width] = scene.picture.reshape(height, -1)
     return Frame(pixels, "bgr8", width, height, step)
@@ -77,7 +77,7 @@ def test_their_memory_is_reused(detector, monkeypatch):
 
 
 def test_past_the_limit_they_get_plain_memory(detector, monkeypatch):
-    backlog = detector._loaded.scheduler.runner.frame_memory(MAX_PINNED_FRAME_BYTES)
+    backlog = detector._loaded.frame_memory(MAX_PINNED_FRAME_BYTES)
     detector.detect([SCENES[0].picture])
     monkeypatch.setattr(PinnedBuffer, "__init__", lambda *_: pytest.fail("allocated"))
     assert_finds(SCENES[:1], detector.detect([received(detector, SCENES[0])]))

@@ -38,7 +38,7 @@ def as_received(data):
 
 @in_context
 def on_the_device(detector):
-    stored = detector._loaded.scheduler.runner._free[-1].places[0].pixels.stored
+    stored = detector._loaded.runner._free[-1].places[0].pixels.stored
     the_gpu().driver.memcpy_dtoh(picture := np.empty_like(SCENE.picture), stored.address)
     return picture
 

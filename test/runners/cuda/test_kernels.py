@@ -32,7 +32,7 @@ def unjudged(monkeypatch):
 
 @in_context
 def engine_input(detector):
-    network = detector._loaded.scheduler.runner.network
+    network = detector._loaded.runner.network
     (tensor,) = network.inputs.values()
     values = np.empty(tensor.shape, tensor.dtype)
     the_gpu().driver.memcpy_dtoh(values, network.address(tensor.name))
@@ -93,7 +93,7 @@ def test_letterbox_agrees_for_a_turned_region_whichever_rows_are_uploaded(tmp_pa
         description = {"preprocessing": name}
         options = {"rotate": angle, "roi": (7, 11, width, height), "buffers": buffers}
         with Detector(engine, description=description, **options) as detector:
-            model, runner = detector._loaded.model, detector._loaded.scheduler.runner
+            model, runner = detector._loaded.model, detector._loaded.runner
             upright = np.rot90(noise[11 : 11 + height, 7 : 7 + width], -angle // 90)
             expected = input_tensor(Frame(upright), model.preprocessing, model.input)
             level = 1 / model.preprocessing.affine(model.input)[0].min()
@@ -185,7 +185,7 @@ def test_the_merge_agrees_on_random_outputs(tmp_path, task, options):
         if task == "segment":
             assert (found.instance_mask != expected.instance_mask).mean() < 1e-3
             assert (found.masks != expected.masks).sum() <= 1e-3 * expected.masks.sum()
-    assert all(on_gpu._loaded.scheduler.runner.slots[-1].tiled()._graphs.values())
+    assert all(on_gpu._loaded.runner.slots[-1].tiled()._graphs.values())
 
 
 def test_tiles_make_room_for_many_large_masks(monkeypatch):

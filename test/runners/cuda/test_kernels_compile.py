@@ -16,6 +16,7 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.gpu.compiler import compile_cubin, load_nvrtc
 from yolo_trt_ros.runners.cuda.program import crop_source, program_source
+from yolo_trt_ros.runners.tasks import task_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
 ORIN, THOR = (8, 7), (11, 0)
@@ -33,7 +34,7 @@ def compiled(source, target):
 
 def assert_compiles(path, target, **options):
     model = Detector(path, "onnxruntime", **options)._loaded.model
-    cubin = compiled(program_source(model, 300), target)
+    cubin = compiled(program_source(model, task_of(model, 300).kernels().source), target)
     assert cubin.startswith(b"\x7fELF") and b"paint_labels" in cubin
 
 
@@ -63,9 +64,7 @@ def test_other_tasks(tmp_path, target, metadata):
 @pytest.mark.parametrize("target", [ORIN, THOR])
 def test_a_classifiers_crops(tmp_path, target):
     path = colour_classifier(tmp_path / "colours.onnx", like_ultralytics=False)
-    classifier = Detector(
-        SAMPLE_MODEL, "onnxruntime", classifier=path
-    )._loaded.scheduler.runner.classifier
+    classifier = Detector(SAMPLE_MODEL, "onnxruntime", classifier=path)._loaded.runner.classifier
     assert b"letterbox" in compiled(crop_source(classifier.classifier), target)
 
 
@@ -90,7 +89,8 @@ def test_jetpack_5s_bindings_compile_every_task_for_a_xavier(tmp_path):
         models.append(planted_model(path, {"output0": yolov8(extras=3)}, metadata=metadata))
     sources = [path.with_suffix(".cu") for path in models]
     for path, source in zip_equal(models, sources):
-        source.write_text(program_source(Detector(path, "onnxruntime")._loaded.model, 300))
+        model = Detector(path, "onnxruntime")._loaded.model
+        source.write_text(program_source(model, task_of(model, 300).kernels().source))
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join([str(folder), *sys.path]),

@@ -44,7 +44,9 @@ def video() -> None:
 def bags() -> None:
     writer, reader = (require(f"{_OURS}io.bags.{name}", "this") for name in ("writer", "reader"))
     with tempfile.TemporaryDirectory() as folder:
-        with writer.bag_writer(Path(folder, "bag"), "mcap", {"/a": writer.LABEL_INFO}) as write:
+        with writer.bag_writer(
+            Path(folder, "bag"), "mcap", {"/a": "vision_msgs/msg/LabelInfo"}
+        ) as write:
             write("/a", 1, bytes(8))
         with reader.open_bag(Path(folder, "bag")) as bag:
             (_,) = bag.messages(["/a"])

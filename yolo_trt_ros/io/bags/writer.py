@@ -14,13 +14,13 @@ from typing import Any, Callable, Union
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.storage_files import URI_CHARACTERS, under_a_plain_name
+from yolo_trt_ros.io.image_message import LABEL_INFO
 from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import MAX_TEXT_BYTES
 from yolo_trt_ros.system.yaml_file import read_yaml
 
 # Version 9 stores QoS as a YAML list, which Humble's reader refuses.
 METADATA_VERSION = 8
-LABEL_INFO = "vision_msgs/msg/LabelInfo"
 STORAGES = ("mcap", "sqlite3")
 MAX_WAITING_MESSAGES = 12
 Write = Callable[[str, int, Union[bytes, memoryview]], None]  # topic, nanoseconds, message

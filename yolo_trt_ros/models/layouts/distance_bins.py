@@ -13,11 +13,10 @@ from itertools import groupby
 import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.models.layout import Grid, Head, Layout, Prototypes
+from yolo_trt_ros.models.layout import ORIENTED, POSE, SEGMENT, Grid, Head, Layout, Prototypes
 from yolo_trt_ros.models.layouts.shared.feature_maps import feature_maps
-from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table
+from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table, choose_task
 from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores
-from yolo_trt_ros.models.tasks import choose_task
 
 STRIDES = (4, 8, 16, 32, 64)
 # Four edges of 16, 17 or 8 bins, or four plain distances. The likeliest comes first.
@@ -153,7 +152,7 @@ def _guess(
             return
         description = replace(description, keypoints=(extras.columns // 3, 3))
     task = choose_task(description if extras else replace(description, keypoints=None), prototypes)
-    if task.is_oriented:
+    if task == ORIENTED:
         return
     logits = description.logits
     if logits is None:
@@ -188,9 +187,7 @@ def _guess(
         f"{parts[0].distances.columns} values of distances for each cell of strides {strides}",
         task,
         usual.get(name, "ultralytics"),
-        prototypes=prototypes if task.has_masks else None,
-        keypoints=description.keypoints
-        if description.keypoints and task.name == "pose"
-        else (0, 0),
+        prototypes=prototypes if task == SEGMENT else None,
+        keypoints=description.keypoints if description.keypoints and task == POSE else (0, 0),
     )
     yield Guess(layout)

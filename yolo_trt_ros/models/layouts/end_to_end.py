@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from yolo_trt_ros.models.layout import Head, Layout
+from yolo_trt_ros.models.layout import ORIENTED, Head, Layout
 from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import are_scores, are_whole, box_format_of
 
@@ -28,7 +28,7 @@ def _guess(probed: ProbedOutputs, table: Table) -> Guess:
     head = Head(
         table.rows,
         box=table.first,
-        box_format="centre" if task.is_oriented else "corners",
+        box_format="centre" if task == ORIENTED else "corners",
         box_scale=probed.box_scale(values[:, :4], probed.geometry.channels_last),
         scores=table.first.column(4),
         class_id=table.first.column(5),
@@ -44,7 +44,7 @@ def _guess(probed: ProbedOutputs, table: Table) -> Guess:
     objection = ""
     if not (are_scores(values[:, 4]) and are_whole(values[:, 5])):
         objection = "its fifth and sixth values are no score and class index"
-    elif not task.is_oriented and box_format_of(values[:, :4]) == "centre":
+    elif task != ORIENTED and box_format_of(values[:, :4]) == "centre":
         objection = "its boxes are no corners"
     layout = Layout(name, (head,), None, evidence, task, needs_nms=needs_nms, prototypes=prototypes)
     guess = Guess(layout, needs_nms or table.rows <= MAX_CHOSEN_ROWS, objection)

@@ -11,12 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.models.layout import Grid, Head, Layout
+from yolo_trt_ros.models.layout import DETECT, ORIENTED, POSE, Grid, Head, Layout
 from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, given_or_usual
 from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores, had_softmax
-from yolo_trt_ros.models.tasks import DETECT
 
 ANCHORS_PER_CELL = 3
 FACE_FAMILIES: dict[object, str] = {(5, 3): "YOLOv7-face", (5, 2): "YOLOv5-face"}
@@ -92,7 +91,7 @@ def _guess(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterator
     has_extras = maps[0].order == "anc" or (description.keypoints and not is_darknet)
     task, extras, prototypes = probed.extras() if has_extras else (DETECT, 0, None)
     classes = int(columns) - 5 - extras
-    if classes < 1 or task.is_oriented:
+    if classes < 1 or task == ORIENTED:
         return
     typical = _typical_row(maps, int(columns))
     # Several classes of a trained model are never all likely, in cells that hold nothing.
@@ -101,9 +100,7 @@ def _guess(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterator
         is_darknet or extras or description.task or probed.class_count == classes
     ):
         question = _WHICH_KEYPOINTS
-    keypoints_first = task.name == "pose" and bool(
-        description.keypoints and description.keypoints[1] == 2
-    )
+    keypoints_first = task == POSE and bool(description.keypoints and description.keypoints[1] == 2)
     heads = []
     for index, (feature_map, sizes) in enumerate(zip_equal(maps, anchors)):
         stride, xy_scale = feature_map.stride(probed), xy_scales[index % len(xy_scales)]
@@ -136,6 +133,6 @@ def _guess(probed: ProbedOutputs, maps: list[FeatureMap], name: str) -> Iterator
     evidence = f"raw heads of {grids} cells, {'before' if logits else 'after'} their sigmoid"
     usual = "darknet" if is_darknet else "ultralytics"
     layout = Layout(name, tuple(heads), classes, evidence, task, usual, True, prototypes)
-    if task.name == "pose" and description.keypoints:
+    if task == POSE and description.keypoints:
         layout = replace(layout, keypoints=description.keypoints)
     yield Guess(layout, question=question)

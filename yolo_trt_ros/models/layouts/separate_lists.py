@@ -11,14 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo_trt_ros.models.layout import Field, Head, Layout
+from yolo_trt_ros.models.layout import DETECT, Field, Head, Layout
 from yolo_trt_ros.models.probed_outputs import MAX_CHOSEN_ROWS, Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import (
     are_scores,
     are_whole,
     box_format_of,
 )
-from yolo_trt_ros.models.tasks import DETECT
 
 _WHICH_IS_WHICH = (
     "nothing tells the scores from the classes; give the outputs names that hold "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from yolo_trt_ros.models.layout import Head, Layout
+from yolo_trt_ros.models.layout import ORIENTED, Head, Layout
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import (
     are_scores,
@@ -34,7 +34,7 @@ def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
 def _guess(probed: ProbedOutputs, table: Table, keypoints_first: bool = False) -> Iterator[Guess]:
     description, (task, extras, prototypes) = probed.description, probed.extras()
     classes, boxes = table.columns - 5 - extras, table.values[:, :4]
-    if classes < 1 or task.is_oriented:
+    if classes < 1 or task == ORIENTED:
         return
     strides = probed.strides_for(table.rows / ANCHORS_PER_CELL)
     evidence = f"{table}" + (f", 3 for each cell of strides {strides}" if strides else "")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from yolo_trt_ros.models.layout import Head, Layout
+from yolo_trt_ros.models.layout import DETECT, ORIENTED, Head, Layout
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table
 from yolo_trt_ros.models.row_values import (
     are_scores,
@@ -14,7 +14,6 @@ from yolo_trt_ros.models.row_values import (
     box_format_of,
     is_objectness,
 )
-from yolo_trt_ros.models.tasks import DETECT
 
 _WHICH_TASK = (
     "the values after the box are not all class scores, which fits pose and oriented boxes; set "
@@ -54,7 +53,7 @@ def _guess(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Itera
         return
     strides = probed.strides_for(table.rows)
     boxes, scores = table.values[:, :4], table.values[:, 4 : 4 + classes]
-    shown = "" if task.is_oriented else box_format_of(boxes)
+    shown = "" if task == ORIENTED else box_format_of(boxes)
     box_format = probed.description.box_format or shown or "centre"
     head = Head(
         table.rows,
@@ -74,7 +73,7 @@ def _guess(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Itera
     if task_is_open and table.first.row_step == 1 and has_more:
         yield Guess(layout, question=_WHICH_TASK)
         return
-    objection = probed.objection_to_decoded(boxes, scores, None if task.is_oriented else box_format)
+    objection = probed.objection_to_decoded(boxes, scores, None if task == ORIENTED else box_format)
     if not objection and table.first.row_step > 1 and classes > 1:
         # Other families have rows of this shape.
         if (scores[:, 0] == 1).all() or is_objectness(scores[:, 0], scores[:, 1:]):

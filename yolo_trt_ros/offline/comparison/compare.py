@@ -12,9 +12,9 @@ from yolo_trt_ros.checks.agreement import compare
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.reader import Bag
-from yolo_trt_ros.io.bags.writer import LABEL_INFO
 from yolo_trt_ros.io.cdr import CdrReader
-from yolo_trt_ros.io.image_message import IMAGE
+from yolo_trt_ros.io.image_message import IMAGE, LABEL_INFO
+from yolo_trt_ros.io.point_cloud import POINT_CLOUD
 from yolo_trt_ros.offline.comparison import differences, differences_3d
 from yolo_trt_ros.offline.comparison.differences import (
     Limits,
@@ -23,9 +23,9 @@ from yolo_trt_ros.offline.comparison.differences import (
     parsed,
     seen_in,
 )
-from yolo_trt_ros.pipeline.messages.topics import MASK_TOPICS, MESSAGE_TYPES
+from yolo_trt_ros.pipeline.pipeline import TOPICS
 
-DETECTIONS = MESSAGE_TYPES["detections"]
+DETECTIONS = TOPICS["detections"].type
 CLASS_COLUMNS = ("class", "reference", "candidate", "missing", "extra")
 FrameKey = Tuple[int, int]  # the stamp, and how often it came before
 
@@ -47,7 +47,7 @@ def _keyed(bag: Bag, topic: str) -> Iterator[tuple[FrameKey, bytes]]:
     for message in bag.messages([topic]):
         reader = CdrReader(message.data)
         # A MarkerArray has its markers' stamp. Label info is paired in its order.
-        has_header = bag.types[topic] != MESSAGE_TYPES["markers"] or reader.words("I")[0]
+        has_header = bag.types[topic] != TOPICS["markers"].type or reader.words("I")[0]
         stamp = reader.header().nanoseconds if has_header and bag.types[topic] != LABEL_INFO else 0
         yield (stamp, seen[stamp]), bytes(message.data)
         seen[stamp] += 1
@@ -58,8 +58,8 @@ def _result_topics(bag: Bag) -> list[str]:
     topics = [
         topic if name == "detections" else f"{posixpath.dirname(topic)}/{name}"
         for topic in sorted(bag.types)
-        for name in MESSAGE_TYPES
-        if bag.types[topic] == DETECTIONS
+        for name, declared in TOPICS.items()
+        if bag.types[topic] == DETECTIONS and not (declared.is_preview or declared.is_latched)
     ]
     topics += sorted(topic for topic, kind in bag.types.items() if kind == LABEL_INFO)
     return [topic for topic in topics if bag.counts[topic]]
@@ -139,7 +139,7 @@ class BagComparison:
         if type_name == DETECTIONS:
             return False
         partners = self._partners.get(key)
-        has_no_ids = type_name in (IMAGE, MESSAGE_TYPES["markers"])
+        has_no_ids = type_name in (IMAGE, TOPICS["markers"].type)
         return not partners or (
             partners.are_equal and (has_no_ids or not any(partners.sides[0].track_ids))
         )
@@ -154,13 +154,15 @@ class BagComparison:
             return differences.in_label_info(*messages, limits)
         if partners is None:
             return differences.in_fields(*messages)
-        if kind in MASK_TOPICS:
+        if messages[0].__msgtype__ == IMAGE:
             return differences.in_masks(*messages, partners, limits, kind == "instance_mask")
         if kind == "detections_3d":
             return differences_3d.in_boxes_3d(*messages, partners, limits, tracks)
         if kind == "markers":
             return differences_3d.in_markers(*messages, partners, limits)
-        return differences_3d.in_clouds(*messages, partners, limits, tracks, kind)
+        if messages[0].__msgtype__ == POINT_CLOUD:
+            return differences_3d.in_clouds(*messages, partners, limits, tracks, kind)
+        return differences.in_fields(*messages)
 
     def _in_detections(
         self, key: FrameKey, arrays: tuple[Any, Any], tracks: TrackNumbers

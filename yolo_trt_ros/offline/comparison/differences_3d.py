@@ -17,7 +17,7 @@ from yolo_trt_ros.offline.comparison.differences import (
     in_fields,
     in_scores,
 )
-from yolo_trt_ros.pipeline.messages.boxes_3d import MIN_ARROW_SPEED
+from yolo_trt_ros.pipeline.spatial.topics import MIN_ARROW_SPEED
 from yolo_trt_ros.pipeline.spatial.transforms import matrix_of
 
 SURE_KEYPOINT = 0.5

@@ -22,7 +22,7 @@ from yolo_trt_ros.io.image_stream import ImageStream
 from yolo_trt_ros.io.pictures import shrunk
 from yolo_trt_ros.offline.comparison.compare import CLASS_COLUMNS, DETECTIONS, Verdict
 from yolo_trt_ros.offline.comparison.differences import Seen, parsed, seen_in
-from yolo_trt_ros.pipeline.messages.topics import MASK_TOPICS
+from yolo_trt_ros.pipeline.pipeline import TOPICS
 
 WORST_FRAMES, PICTURE_SIDE = 12, 800
 _STYLE = """
@@ -36,6 +36,9 @@ text { fill: #fff; stroke: #000; paint-order: stroke }
 """
 
 
+_MASKS = tuple(name for name, topic in TOPICS.items() if "masks" in topic.needs)
+
+
 class _Shown(NamedTuple):
     picture: str  # an SVG element, or nothing
     size: tuple[float, float]
@@ -46,7 +49,7 @@ def _pictures(bag: Bag, wanted: set[Header]) -> dict[Header, _Shown]:
     topics = [
         topic
         for topic, kind in bag.types.items()
-        if kind in IMAGE_TYPES and not topic.endswith(MASK_TOPICS) and "depth" not in topic.lower()
+        if kind in IMAGE_TYPES and not topic.endswith(_MASKS) and "depth" not in topic.lower()
     ]
     streams, found = {topic: ImageStream() for topic in topics}, {}
     for topic, _, data in bag.messages(topics):

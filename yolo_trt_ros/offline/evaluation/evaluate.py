@@ -14,6 +14,7 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.io.pictures import Picture, load_file, picture_files
+from yolo_trt_ros.models.layout import ORIENTED, SEGMENT
 from yolo_trt_ros.offline.coco import result_entries
 from yolo_trt_ros.offline.evaluation.annotations import AnnotatedPicture, Annotations
 from yolo_trt_ros.offline.evaluation.class_figures import (
@@ -54,9 +55,9 @@ def annotated_pictures(folder: Path, truth: Annotations) -> dict[Picture, Annota
 
 def _has_masks_for(loaded: LoadedModel, objects: list[dict[str, Any]]) -> bool:
     lacking = sum(not each["segmentation"] for each in objects)
-    if loaded.model.layout.task.has_masks and 0 < lacking < len(objects):
+    if loaded.model.layout.task == SEGMENT and 0 < lacking < len(objects):
         log.warning("there is no mask mAP, since %d annotations have no segmentation", lacking)
-    return loaded.model.layout.task.has_masks and not lacking
+    return loaded.model.layout.task == SEGMENT and not lacking
 
 
 def _has_keypoints_for(loaded: LoadedModel, objects: list[dict[str, Any]]) -> bool:
@@ -110,7 +111,7 @@ def evaluate(
         raise InputError("none of the model's classes is annotated in these pictures")
     if masks := _has_masks_for(loaded, objects):
         objects = list(map(truth.with_mask, objects))
-    is_oriented = model.layout.task.is_oriented
+    is_oriented = model.layout.task == ORIENTED
     if is_turned := is_oriented and any(each["segmentation"] for each in objects):
         objects = [truth.with_mask(each) if each["segmentation"] else each for each in objects]
     elif is_oriented:

@@ -1,40 +1,45 @@
-"""Holds results until their measurement, CameraInfo and transforms are there; publishes 3D."""
+"""The stage that holds results until their measurement, CameraInfo and transforms are there."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.io.geometry_messages import read_camera_info
 from yolo_trt_ros.io.image_message import read_header
-from yolo_trt_ros.pipeline.messages.topics import WRITERS_3D
-from yolo_trt_ros.pipeline.outputs import WITHOUT_3D, Outputs
-from yolo_trt_ros.pipeline.processed import Located, Processed
+from yolo_trt_ros.pipeline.priority_lock import NUMPY_WORK
 from yolo_trt_ros.pipeline.spatial.objects import Objects
 from yolo_trt_ros.pipeline.spatial.pairing import HISTORY, Measurement, Pairing, Waiting
 from yolo_trt_ros.pipeline.spatial.rig import NotYet, Rig
 from yolo_trt_ros.pipeline.spatial.transforms import (
-    TransformBuffer,
     TransformError,
     has_jumped_back,
 )
+from yolo_trt_ros.pipeline.stage import WITHOUT_3D, FrameContext, Stage, StageSetup
 from yolo_trt_ros.pipeline.tracking.velocities import Velocities
-from yolo_trt_ros.pipeline.turns import turn
 from yolo_trt_ros.settings.config import Config
 
 
-class Locator:
-    """`backlog` is how many frames the results may lag behind the measurements."""
+class Located(NamedTuple):
+    header: Header  # in the output frame
+    objects: Objects
+    motion: tuple[np.ndarray, np.ndarray] | None  # with tracking, the positions and velocities
 
-    def __init__(
-        self, config: Config, outputs: Outputs, transforms: TransformBuffer, backlog: int
-    ) -> None:
-        self._outputs, self._rig = outputs, Rig(config, transforms)
+
+class Locator(Stage):
+    uses, gives = ("masks",), ("3d",)
+
+    def __init__(self, setup: StageSetup) -> None:
+        config, self._outputs, transforms, backlog, self._on_located = setup
+        self._rig = Rig(config, transforms)
+        self.always_runs = config.on_demand  # a trigger's answer tells of the 3D
         topic, is_cloud = config.measurement_topic, bool(config.cloud_topic)
         self.pairing = Pairing(topic, is_cloud, config.depth_tolerance, backlog)
         self._velocities = Velocities(config.track_timeout) if config.tracking else None
@@ -43,9 +48,9 @@ class Locator:
         # The newest frame's, until it has its 3D: since when there has been none, and the frame.
         self._lacking: tuple[float, Waiting] | None = None
 
-    def topics(self, has_keypoints: bool) -> tuple[str, ...]:
-        is_off = {"tracks": not self._velocities, "keypoints_3d": not has_keypoints}
-        return tuple(topic for topic in WRITERS_3D if not is_off.get(topic))
+    @staticmethod
+    def is_on(config: Config) -> bool:
+        return bool(config.measurement_topic)
 
     def add_camera_info(self, parameter: str, message: bytes | memoryview) -> None:
         try:
@@ -63,9 +68,8 @@ class Locator:
             self._fault(error)
         self.publish_ready()
 
-    def pass_over(self, header: Header) -> None:
-        """For a frame whose 3D nobody wants."""
-        self._note_stamp(header.nanoseconds)
+    def skip(self, context: FrameContext) -> None:
+        self._note_stamp(context.header.nanoseconds)
         self._lacking = None
 
     def _note_stamp(self, stamp: int) -> None:
@@ -77,13 +81,14 @@ class Locator:
             self.pairing.forget_from((self._last_stamp + stamp) // 2)
         self._last_stamp = stamp
 
-    def add_result(self, processed: Processed) -> None:
-        self._note_stamp(processed.header.nanoseconds)
-        self._waiting.append(waiting := self.pairing.start(processed))
+    def run(self, result: Result, context: FrameContext) -> Result:
+        self._note_stamp(context.header.nanoseconds)
+        self._waiting.append(waiting := self.pairing.start(result, context._replace(frame=None)))
         self._lacking = (self._lacking[0] if self._lacking else time.monotonic(), waiting)
         self.publish_ready()
         if len(self._waiting) > HISTORY:
             self._finish(self._waiting.popleft(), has_ended=False)
+        return result
 
     def end(self) -> None:
         """Nothing more will come, so the nearest that there is must serve."""
@@ -130,8 +135,8 @@ class Locator:
         assert waiting.nearest
         try:
             # Sensors send infinities and huge config, which end as holes.
-            with turn(is_urgent=False), np.errstate(all="ignore"):
-                objects = self._rig.objects(waiting.processed, waiting.nearest)
+            with NUMPY_WORK.hold(is_urgent=False), np.errstate(all="ignore"):
+                objects = self._rig.objects(waiting.result, waiting.context, waiting.nearest)
         except FrameError as error:
             waiting.obstacle = error.with_traceback(None)
             if isinstance(error, NotYet) or (isinstance(error, TransformError) and error.may_come):
@@ -139,31 +144,27 @@ class Locator:
             waiting.is_refused = True
             self._fault(error)
         else:
-            self._publish(waiting.processed, waiting.nearest, objects)
+            header = self._rig.header_for(waiting.context.header)
+            located = Located(header, objects, self._motion(waiting, objects))
+            self._on_located(waiting.result, waiting.context._replace(located=located))
             if self._lacking:
                 newest = self._lacking[1]
                 self._lacking = None if newest is waiting else (time.monotonic(), newest)
         return True
 
-    def _publish(self, processed: Processed, measurement: Measurement, objects: Objects) -> None:
-        located = Located(self._rig.header_for(processed), processed, objects, None)
-        topics = filter(self._outputs.wanted, self.topics(processed.result.keypoints is not None))
-        with turn(is_urgent=False):
-            if self._velocities:
-                located = located._replace(motion=self._motion(located, measurement))
-            messages = {topic: WRITERS_3D[topic](located) for topic in topics}
-        for topic, message in messages.items():
-            self._outputs.publish(topic, message)
-
-    def _motion(self, located: Located, measurement: Measurement) -> tuple[np.ndarray, np.ndarray]:
+    def _motion(self, waiting: Waiting, objects: Objects) -> tuple[np.ndarray, np.ndarray] | None:
         """One sweep may serve several images, so the filter runs on the sensor's stamps."""
-        assert self._velocities
-        objects, stamp = located.objects, measurement.header.nanoseconds
-        positions, velocities = self._velocities.update(
-            located.track_ids(),
-            objects.centres(),
-            objects.boxes.sizes[:, :2].max(1),
-            objects.cut_directions(),
-            stamp / 1e9,
+        if not (self._velocities and waiting.nearest) or waiting.result.track_ids is None:
+            return None
+        stamp, ids = (
+            waiting.nearest.header.nanoseconds,
+            waiting.result.track_ids[objects.detections],
         )
-        return positions + velocities * (located.header.nanoseconds - stamp) / 1e9, velocities
+        with NUMPY_WORK.hold(is_urgent=False):
+            sizes, cuts = objects.boxes.sizes[:, :2].max(1), objects.cut_directions()
+            positions, velocities = self._velocities.update(
+                ids, objects.centres(), sizes, cuts, stamp / 1e9
+            )
+        return positions + velocities * (
+            waiting.context.header.nanoseconds - stamp
+        ) / 1e9, velocities

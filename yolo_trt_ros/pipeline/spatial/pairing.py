@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.io.image_message import IMAGE
 from yolo_trt_ros.io.point_cloud import POINT_CLOUD
-from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial.transforms import has_jumped_back
+from yolo_trt_ros.pipeline.stage import FrameContext
 
 HISTORY = 30  # of depth images or sweeps, and of the results that wait for theirs
 # A lidar's sweep takes about this long, and is not timed with the camera.
@@ -34,7 +35,8 @@ class Measurement(NamedTuple):
 
 @dataclass
 class Waiting:
-    processed: Processed
+    result: Result
+    context: FrameContext
     arrivals: int  # how many measurements had come before it
     nearest: Measurement | None = None
     gap: float = float("inf")  # to the nearest, in seconds
@@ -63,16 +65,16 @@ class Pairing:
         if self._held and self._held[-1][0] >= stamp:
             self._held.clear()
 
-    def start(self, processed: Processed) -> Waiting:
-        waiting = Waiting(processed, self._arrivals)
+    def start(self, result: Result, context: FrameContext) -> Waiting:
+        waiting = Waiting(result, context, self._arrivals)
         if self._held:
-            stamp = processed.header.nanoseconds
+            stamp = context.header.nanoseconds
             self._offer(waiting, *min(reversed(self._held), key=lambda held: abs(held[0] - stamp)))
         return waiting
 
     def _offer(self, waiting: Waiting, stamp: int, measurement: Measurement) -> None:
         """Of equally near ones the newest wins, since some drivers stamp everything 0."""
-        gap = abs(stamp - waiting.processed.header.nanoseconds) / 1e9
+        gap = abs(stamp - waiting.context.header.nanoseconds) / 1e9
         if gap <= waiting.gap:
             waiting.gap = gap
             waiting.nearest = measurement if gap <= self._tolerance else None
@@ -82,7 +84,7 @@ class Pairing:
         if not self._held:
             return True
         newest, before = self._held[-1][0], self._held[max(len(self._held) - 2, 0)][0]
-        has_passed = newest >= waiting.processed.header.nanoseconds
+        has_passed = newest >= waiting.context.header.nanoseconds
         period = min(newest - before, self._tolerance * 1e9) / 1e9
         return has_passed or waiting.gap <= max(self._very_near, period / 2)
 
@@ -97,7 +99,7 @@ class Pairing:
             )
         if not (newest := next(reversed(self._held.copy()), None)):
             return FrameError(f"no {what} has come yet; check that its sensor runs", "nothing came")
-        is_behind = newest[0] < waiting.processed.header.nanoseconds
+        is_behind = newest[0] < waiting.context.header.nanoseconds
         if is_behind and not has_ended and self._arrivals == waiting.arrivals:
             return FrameError(f"each {what} is old: its sensor has stopped", "stopped")
         if waiting.gap > OTHER_CLOCK_SECONDS:

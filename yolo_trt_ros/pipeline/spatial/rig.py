@@ -9,10 +9,10 @@ import numpy as np
 from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.io.depth_image import read_depth
 from yolo_trt_ros.io.geometry_messages import CameraInfo, frame_name
 from yolo_trt_ros.io.point_cloud import read_points
-from yolo_trt_ros.pipeline.processed import Processed
 from yolo_trt_ros.pipeline.spatial import samples
 from yolo_trt_ros.pipeline.spatial.camera_model import CameraModel, camera_model
 from yolo_trt_ros.pipeline.spatial.class_sizes import ClassSizes
@@ -27,6 +27,7 @@ from yolo_trt_ros.pipeline.spatial.conventions import (
 from yolo_trt_ros.pipeline.spatial.objects import Objects, Viewpoint, locate, upright_in_optical
 from yolo_trt_ros.pipeline.spatial.pairing import Measurement
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer, TransformError, inverted
+from yolo_trt_ros.pipeline.stage import FrameContext
 from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.settings.groups import CameraSettings
 
@@ -72,10 +73,8 @@ class Rig:
         self.infos: dict[str, CameraInfo] = {}  # by the parameter that names their topic
         self._turns = config.rotate // 90
 
-    def header_for(self, processed: Processed) -> Header:
-        return processed.header._replace(
-            frame_id=self._target.encode() or processed.header.frame_id
-        )
+    def header_for(self, header: Header) -> Header:
+        return header._replace(frame_id=self._target.encode() or header.frame_id)
 
     def lacking_info(self) -> FrameError | None:
         return None if IMAGE_INFO in self.infos else self._no_info(IMAGE_INFO)
@@ -133,11 +132,11 @@ class Rig:
             "depth in another frame",
         )
 
-    def objects(self, processed: Processed, measurement: Measurement) -> Objects:
+    def objects(self, result: Result, context: FrameContext, measurement: Measurement) -> Objects:
         """Whatever may be missing is looked for before any work is done."""
-        result, stamp, info = processed.result, processed.header.nanoseconds, self._info(IMAGE_INFO)
+        stamp, info = context.header.nanoseconds, self._info(IMAGE_INFO)
         camera = self._camera(info, IMAGE_INFO, (result.width, result.height))
-        frame = frame_name(processed.header.frame_id or info.frame_id)
+        frame = frame_name(context.header.frame_id or info.frame_id)
         source, measured = frame_name(measurement.header.frame_id), measurement.header.nanoseconds
         to_output = self._lookup(self._target or frame, frame, stamp)
         optical = self._optical_in(frame)
@@ -160,7 +159,7 @@ class Rig:
             upright = upright_in_optical(self._turns) @ optical[:3, :3].T
         else:
             upright = upright_in_optical(0) if "optical" in self._target else _SAME[:3, :3]
-        sizes = self._sizes.table(processed.names)
+        sizes = self._sizes.table(context.model.names)
         may_turn = bool(self._target or self._config.cloud_topic or sizes.any())
         viewpoint = Viewpoint(camera, to_output @ optical, upright, self._turns)
         return locate(result, found, viewpoint, sizes, may_turn)

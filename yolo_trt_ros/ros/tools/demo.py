@@ -22,10 +22,9 @@ from vision_msgs.msg import Detection2DArray
 
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.core.frame import Frame, Header
-from yolo_trt_ros.io.image_message import read_frame, read_header
+from yolo_trt_ros.io.image_message import read_frame, read_header, write_image
 from yolo_trt_ros.io.overlay_files import PictureFolder
 from yolo_trt_ros.io.pictures import Picture, list_pictures, load_picture
-from yolo_trt_ros.pipeline.messages import images
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.system.files import user_path
@@ -66,7 +65,7 @@ class Demo(Node):
     def ask(self, number: int, frame: Frame) -> tuple[list[str], Frame]:
         self._wait(self._camera.get_subscription_count, float("inf"))
         for _ in range(6):
-            self._camera.publish(images.image(Header(number, 0, b"camera"), frame.bgr(), "bgr8"))
+            self._camera.publish(write_image(Header(number, 0, b"camera"), frame.bgr(), "bgr8"))
             if self._wait(
                 lambda: number in self._detections and number in self._overlays, RESEND_SECONDS
             ):

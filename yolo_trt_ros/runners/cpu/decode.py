@@ -43,8 +43,8 @@ class ImageOutputs:
         tensor = self._outputs[field.tensor]
         if not rows or not columns:
             return np.zeros((rows if chosen is None else len(chosen), columns), np.float32)
-        mixes_images = self._model.layout.heads[0].image_index is not None
-        flat = tensor.reshape(-1) if mixes_images else tensor[self.image : self.image + 1].ravel()
+        own = slice(None) if self._model.layout.mixes_images else slice(self.image, self.image + 1)
+        flat = tensor[own].ravel()
         size = flat.itemsize
         strides = (field.row_step * size, field.column_step * size)
         view = np.ndarray((rows, columns), flat.dtype, flat, field.offset * size, strides)

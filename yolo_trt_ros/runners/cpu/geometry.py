@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from yolo_trt_ros.models.layout import Grid, Head
+from yolo_trt_ros.models.layout import ORIENTED, Grid, Head
 from yolo_trt_ros.models.model import Model
 
 
@@ -56,7 +56,7 @@ def decode_boxes(model: Model, head: Head, values: np.ndarray, rows: np.ndarray)
     position, size = values[:, :2] * scale, values[:, 2:] * scale
     if grid:
         position, size = _centres_and_sizes(grid, head.logits, position, size, rows)
-    if head.box_format == "corners" or model.layout.task.is_oriented:
+    if head.box_format == "corners" or model.layout.task == ORIENTED:
         return np.hstack([position, size])
     if head.box_format == "top_left":
         return np.hstack([position, position + size])

@@ -13,20 +13,17 @@ import numpy as np
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame, plain_memory
-from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
-from yolo_trt_ros.models.tensors import size_inputs
+from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs, further_inputs
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
 from yolo_trt_ros.runners.classifier import Classifier
 from yolo_trt_ros.runners.cpu.decode import ImageOutputs
 from yolo_trt_ros.runners.cpu.letterbox import letterbox
-from yolo_trt_ros.runners.cpu.masks import PatchMasks, with_owners
-from yolo_trt_ros.runners.cpu.merge import merge
-from yolo_trt_ros.runners.cpu.one_view import Found, find_in_view
-from yolo_trt_ros.runners.joining import joined_result, owners_in
 from yolo_trt_ros.runners.runner import Finished, Outcome
+from yolo_trt_ros.runners.tasks import task_of
+from yolo_trt_ros.runners.tasks.task import Found
 
 
 @dataclass
@@ -53,9 +50,8 @@ class CpuRunner:
     frame_memory = staticmethod(plain_memory)
 
     def __init__(self, model: Model, network: Network, max_detections: int) -> None:
-        self._model, self._network, self._max_detections = model, network, max_detections
+        self._model, self._network, self._task = model, network, task_of(model, max_detections)
         self._input = np.zeros(model.input.shape, model.input.dtype)
-        self._feed = {**size_inputs(network.inputs), model.input.name: self._input}
         self._seconds: dict[str, float] = {}
         self.batch = model.geometry.batch
         self.classifier: Classifier | None = None
@@ -72,8 +68,10 @@ class CpuRunner:
         selection: Selection,
         masks: bool,
         framings: Sequence[Framing] = (),
+        inputs: Inputs = NO_INPUTS,
     ) -> Finished:
         self._seconds = defaultdict(float)
+        feed = {**further_inputs(self._network.inputs, inputs), self._model.input.name: self._input}
         works = [_Work(framing) for framing in framings or [PLAIN] * len(frames)]
         for frame, work in zip(frames, works):
             with self._timed("letterbox"), work.failing_alone():
@@ -82,60 +80,42 @@ class CpuRunner:
         views = [(work, at) for work in works for at in work.placements]
         try:
             for first in range(0, len(views), self.batch):
-                self._run_batch(views[first : first + self.batch], selection, masks)
+                self._run_batch(views[first : first + self.batch], feed, selection, masks)
         except FrameError as error:  # a served model is out of reach
             return Finished([error] * len(frames), {})
         return Finished([self._outcome(work, selection) for work in works], dict(self._seconds))
 
     def _run_batch(
-        self, views: Sequence[tuple[_Work, Placement]], selection: Selection, masks: bool
+        self,
+        views: Sequence[tuple[_Work, Placement]],
+        feed: Inputs,
+        selection: Selection,
+        masks: bool,
     ) -> None:
         model = self._model
         with self._timed("letterbox"):
             for (work, at), image in zip(views, self._input):
                 letterbox(work.picture, at, model.preprocessing, model.input, image)
         with self._timed("network"):
-            outputs = self._network.run(self._feed)
+            outputs = self._network.run(feed)
         for index, (work, at) in enumerate(views):
             with self._timed("decode and NMS"), work.failing_alone():
-                own, ignored = ImageOutputs(model, outputs, index), work.framing.ignored
-                work.found.append(
-                    find_in_view(model, own, at, selection, ignored, self._max_detections, masks)
-                )
+                own = ImageOutputs(model, outputs, index)
+                work.found.append(self._task.decode(own, at, selection, work.framing, masks))
 
     def _outcome(self, work: _Work, selection: Selection) -> Outcome:
         if work.failure:
             return work.failure
-        result = work.found[0].result
-        if len(work.found) > 1:
-            with self._timed("merge"):
-                result = self._merged(work, selection)
-        if not self.classifier:
-            return result
-        try:
-            with self._timed("classifier"):
-                return self.classifier.classify(result, selection, work.framing.turns, work.picture)
-        except FrameError as error:
-            return error
-
-    def _merged(self, work: _Work, selection: Selection) -> Result:
-        model, (parts, strong_counts, patches) = self._model, zip(*work.found)
-        members, truncated = merge(
-            parts,
-            strong_counts,
-            [at.view for at in work.placements],
-            work.framing,
-            model.iou_threshold(selection.iou_threshold),
-            model.class_agnostic,
-            self._max_detections,
-        )
-        masks = None
-        if parts[0].mask_source:
-            owners = (owners_in(members, view, len(own)) for view, own in enumerate(patches))
-            kept = [patch for pair in zip(patches, owners) for patch in with_owners(*pair)]
-            masks = PatchMasks(kept, (parts[0].width, parts[0].height))
-        truncated |= any(part.truncated for part in parts)
-        return joined_result(dict(enumerate(parts)), members, truncated, masks)
+        result, views = work.found[0].result, [at.view for at in work.placements]
+        with work.failing_alone():
+            if len(views) > 1:
+                with self._timed("merge"):
+                    result = self._task.merge(work.found, views, selection, work.framing)
+            if self.classifier:
+                with self._timed("classifier"):
+                    turns = work.framing.turns
+                    result = self.classifier.classify(result, selection, turns, work.picture)
+        return work.failure or result
 
     def collect(self, submission: Finished) -> Finished:
         return submission

@@ -164,16 +164,17 @@ class Jobs:
         self.point_at_tensors()
 
     def point_at_tensors(self) -> None:
-        network, jobs, head = self._network, self.by_place, self._model.layout.heads[0]
+        network, jobs, layout = self._network, self.by_place, self._model.layout
         batch, image = jobs.shape[1], self._model.input
         for place in range(batch):
             jobs["input"][:, place] = network.address(image.name) + image.nbytes // batch * place
             jobs["outputs"][:, place] = [
-                network.address(name) + (0 if head.image_index else tensor.nbytes // batch * place)
+                network.address(name)
+                + (0 if layout.mixes_images else tensor.nbytes // batch * place)
                 for name, tensor in network.outputs.items()
             ]
-        if head.image_index:
-            rows = jobs["variable_rows"] = network.current_shape(head.box.tensor)[0]
+        if layout.mixes_images:
+            rows = jobs["variable_rows"] = network.current_shape(layout.heads[0].box.tensor)[0]
             if rows > MAX_VARIABLE_ROWS:
                 raise InputError(
                     f"the model gave {rows} detections, past the limit of {MAX_VARIABLE_ROWS}; "

@@ -10,10 +10,10 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.gpu.compiler import cached_cubin
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import Memory
-from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.views.ignore_mask import IgnoreMask
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES, Jobs
-from yolo_trt_ros.runners.cuda.program import program_source, total_rows
+from yolo_trt_ros.runners.cuda.program import program_source
+from yolo_trt_ros.runners.tasks.task import Task
 
 WARP = 32
 _IN_ONE_BLOCK = ("nms", "merge")
@@ -64,38 +64,17 @@ class Kernels(Launcher):
     """A model's kernels in their order, and the working memory that all slots share."""
 
     def __init__(
-        self,
-        model: Model,
-        network: TensorRtNetwork,
-        max_detections: int,
-        memory: Memory,
-        cache_dir: Path,
+        self, task: Task, network: TensorRtNetwork, memory: Memory, cache_dir: Path
     ) -> None:
-        self._model, self._network, stream = model, network, network.stream
-        rows, (width, height) = total_rows(model), model.input_size
-        source, threads = (
-            program_source(model, max_detections),
-            {"letterbox": width * height, "decode": rows},
-        )
-        super().__init__(source, threads, stream, cache_dir)
-        self._memory = memory
+        model, own = task.model, task.kernels()
+        threads = {"letterbox": model.geometry.width * model.geometry.height, **own.threads}
+        super().__init__(program_source(model, own.source), threads, network.stream, cache_dir)
+        self._model, self._network, self._memory = model, network, memory
         self._ignore_masks: dict[IgnoreMask, int] = {}
-        self.before_engine = ["letterbox"]
-        if model.preprocessing.pad == "mean":
-            self.before_engine.insert(0, "sum_colours")
-        has_masks = bool(model.layout.prototypes)
-        self.after_each_tile = ["decode", "nms", *["mask_logits"] * has_masks]
-        self.after_engine = self.after_each_tile + ["paint_labels"] * has_masks
-        self.after_all_tiles = ["merge", *["paint_tiles"] * has_masks]
+        self.before_engine = [*["sum_colours"] * (model.preprocessing.pad == "mean"), "letterbox"]
+        self.after_engine, self.after_each_tile, self.after_all_tiles = own[1:4]
         self.prepare([*self.before_engine, *self.after_engine, *self.after_all_tiles])
-        sizes = {
-            "counters": STRUCT_BYTES["Counters"],
-            "keys": 8 << rows.bit_length(),
-            "candidates": STRUCT_BYTES["Candidate"] * rows,
-            "kept": STRUCT_BYTES["Candidate"] * max_detections,
-            "windows": STRUCT_BYTES["Window"] * max_detections,
-            "coefficients": 4 * model.layout.extra_columns * max_detections,
-        }
+        sizes = {"counters": STRUCT_BYTES["Counters"], **own.scratch}
         self.scratch = [
             {name: memory.device(size).address for name, size in sizes.items()}
             for _ in range(model.geometry.batch)

@@ -9,7 +9,7 @@ import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.classifier import ClassifierModel
-from yolo_trt_ros.models.layout import VARIABLE_ROWS, Field, Grid, Head
+from yolo_trt_ros.models.layout import ORIENTED, VARIABLE_ROWS, Field, Grid, Head
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Preprocessing
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
@@ -131,7 +131,7 @@ def _constants(model: Model, max_detections: int) -> dict[str, bool | int | floa
         "CLASS_COUNT": len(model.names),
         "CLASS_AGNOSTIC": model.class_agnostic,
         "NEEDS_NMS": layout.needs_nms,
-        "ORIENTED": layout.task.is_oriented,
+        "ORIENTED": layout.task == ORIENTED,
         "MAX_DETECTIONS": max_detections,
         "EXTRA_COLUMNS": layout.extra_columns,
         "KEYPOINT_VALUES": layout.keypoints[1],
@@ -141,9 +141,21 @@ def _constants(model: Model, max_detections: int) -> dict[str, bool | int | floa
     }
 
 
-def program_source(model: Model, max_detections: int) -> str:
+def box_source(model: Model, max_detections: int) -> str:
     heads, prototypes = model.layout.heads, model.layout.prototypes
     starts = [sum(map(_rows, heads[:index])) for index in range(len(heads))]
+    files = ("frame", "decode", "nms", "masks", "merge")
+    parts = [
+        *_declared(_constants(model, max_detections)),
+        _lookup("Head", "head_at", [_head(model, h, s) for h, s in zip_equal(heads, starts)]),
+        "__device__ constexpr Field prototypes() { return "
+        f"{_field(model, prototypes.values if prototypes else None)}; }}",
+        *((KERNELS / f"{name}.cu").read_text() for name in files),
+    ]
+    return "\n".join(parts)
+
+
+def program_source(model: Model, task_source: str) -> str:
     loads = "".join(
         f"  if (tensor == {index}) return float(static_cast<const {_C_TYPES[tensor.dtype.name]}*>"
         f"(job.outputs[{index}])[index]);\n"
@@ -151,15 +163,7 @@ def program_source(model: Model, max_detections: int) -> str:
     )
     parts = [
         *_input_program(model.input, model.preprocessing, job_members(model)),
-        *_declared(_constants(model, max_detections)),
-        _lookup("Head", "head_at", [_head(model, h, s) for h, s in zip_equal(heads, starts)]),
-        "__device__ constexpr Field prototypes() { return "
-        f"{_field(model, prototypes.values if prototypes else None)}; }}",
         "__device__ __forceinline__ float load(const Job& job, int tensor, int index) {\n"
         f"{loads}  return 0;\n}}",
-        *(
-            (KERNELS / f"{name}.cu").read_text()
-            for name in ("frame", "decode", "nms", "masks", "merge")
-        ),
     ]
-    return "\n".join(parts)
+    return "\n".join([*parts, task_source])

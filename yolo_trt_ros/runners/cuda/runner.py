@@ -25,6 +25,7 @@ from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.io.codecs.jpeg import JpegFrame
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs, further_inputs
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
 from yolo_trt_ros.runners.classifier import Classifier
 from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, Shared
@@ -33,6 +34,7 @@ from yolo_trt_ros.runners.cuda.buffers.slot import Slot
 from yolo_trt_ros.runners.cuda.buffers.tiled_buffers import TiledBuffers
 from yolo_trt_ros.runners.cuda.launcher import Kernels
 from yolo_trt_ros.runners.runner import Finished
+from yolo_trt_ros.runners.tasks import task_of
 
 log = logging.getLogger(__name__)
 # Waking from sleep costs tens of microseconds; spinning through a long wait costs a core.
@@ -75,11 +77,12 @@ class CudaRunner:
         self.classifier: Classifier | None = None
         self.slots: list[Slot] = []
         self.kernels: Any = None
+        self._inputs: Inputs | None = None  # those on the device
         try:
-            self.kernels = Kernels(model, network, max_detections, self._memory, cache_dir)
+            task = task_of(model, max_detections)
+            self.kernels = Kernels(task, network, self._memory, cache_dir)
             shared = Shared(
-                model,
-                max_detections,
+                task,
                 network,
                 self.kernels,
                 self._memory,
@@ -132,9 +135,14 @@ class CudaRunner:
         selection: Selection,
         masks: bool,
         framings: Sequence[Framing] = (),
+        inputs: Inputs = NO_INPUTS,
     ) -> Submission:
         started, framings = time.perf_counter(), framings or [PLAIN] * len(frames)
         slot, stream = self._free[-1], self.network.stream
+        if inputs is not self._inputs:  # on the engine's stream, and so after the frames before
+            for name, values in further_inputs(self.network.inputs, inputs).items():
+                the_gpu().driver.memcpy_htod_async(self.network.address(name), values, stream)
+            self._inputs = inputs
         tiled = slot.tiled() if self._has_tiles(frames[0], framings[0]) else None
         used: Sequence[FrameBuffers] = [tiled] if tiled else slot.places[: len(frames)]
         # Side streams pay only when there is other work to overlap with.
@@ -212,7 +220,7 @@ class CudaRunner:
     def abandon(self) -> None:
         self._copiers.shutdown()
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
-        self._free = list(self.slots)
+        self._free, self._inputs = list(self.slots), None
         self._wait_for_streams()
         self.kernels.reset()
         for slot in self.slots:

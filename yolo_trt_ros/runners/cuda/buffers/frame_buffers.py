@@ -15,7 +15,6 @@ from yolo_trt_ros.core.result import MaskSource, Result
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.classes.selection import Selection
-from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.views.framing import Framing
 from yolo_trt_ros.runners.classifier import Classifier
@@ -29,15 +28,48 @@ from yolo_trt_ros.runners.cuda.job import (
     record_floats,
 )
 from yolo_trt_ros.runners.cuda.launcher import Kernels
-from yolo_trt_ros.runners.results import Kept, make_result
 from yolo_trt_ros.runners.runner import Outcome
+from yolo_trt_ros.runners.tasks.task import Kept, Task
+
+# The columns of a header, which is the struct Report.
+COUNT, STRONG_COUNT, TRUNCATED, NON_FINITE, LOGITS = range(5)
+
+
+class Reports:
+    def __init__(self, task: Task, memory: Memory, count: int) -> None:
+        self._task, header_bytes, floats = task, STRUCT_BYTES["Report"], record_floats(task.model)
+        each = header_bytes + 4 * floats * task.max_detections
+        buffer = memory.pinned(count * each)
+        words = buffer.bytes.view(np.int32).reshape(count, -1)
+        self.addresses = [buffer.address + each * index for index in range(count)]
+        self.headers = words[:, : header_bytes // 4]
+        self._records = [
+            row[header_bytes // 4 :].view(np.float32).reshape(-1, floats) for row in words
+        ]
+
+    def strong_records(self, index: int) -> np.ndarray:
+        return self._records[index][: self.headers[index, STRONG_COUNT]].copy()
+
+    def result(self, index: int, at: Placement, masks: MaskSource | None = None) -> Result:
+        count, strong_count, truncated, non_finite, *_ = self.headers[index].tolist()
+        if non_finite:
+            raise non_finite_output()
+        records = self._records[index][:count]
+        kept = Kept(
+            records[:, :4].copy(),
+            records[:, 4].copy(),
+            records[:, 5].astype(int),
+            records[:, RECORD_EXTRAS : RECORD_EXTRAS + self._task.model.layout.extra_columns],
+            strong_count,
+            bool(truncated),
+        )
+        return self._task.result(at, kept, masks)
 
 
 class Shared(NamedTuple):
     """What all of a runner's buffers have in common."""
 
-    model: Model
-    max_detections: int
+    task: Task
     network: TensorRtNetwork
     kernels: Kernels
     memory: Memory
@@ -53,7 +85,7 @@ class FrameBuffers(ABC):
     reports: Reports
 
     def __init__(self, shared: Shared) -> None:
-        self._shared, self._model = shared, shared.model
+        self._shared, self._model = shared, shared.task.model
         self.pixels = Pixels(shared.memory, shared.mapped, shared.jpeg_in_hardware)
         self.labels = LabelImage(shared.memory, shared.label_pool, shared.mapped)
         self.failure: FrameError | None = None
@@ -96,7 +128,7 @@ class FrameBuffers(ABC):
         """After this, either `failure` is set or the pixels are to be sent."""
         self.release()
         self.failure, self._selection, self._turns = None, selection, framing.turns
-        masks = masks and self._model.layout.prototypes is not None
+        masks = masks and "masks" in self._shared.task.gives
         try:
             kind = self.pixels.take(frame, pinned_at)
             described = (frame.width, frame.height, frame.encoding, selection, masks, framing, kind)
@@ -167,12 +199,13 @@ class OneViewBuffers(FrameBuffers):
     def __init__(self, shared: Shared, job: np.ndarray) -> None:
         super().__init__(shared)
         self.jobs = job
-        self.reports = Reports(shared.model, shared.max_detections, shared.memory, 1)
+        self.reports = Reports(shared.task, shared.memory, 1)
         job["report"] = self.reports.addresses
 
     def _describe_views(self, selection: Selection, masks: bool) -> None:
         (job,), (at,) = self.jobs, self._placements
-        room = job["logit_room"] = self._largest_mask(at) * self._shared.max_detections * masks
+        masks = masks and self._model.layout.prototypes is not None
+        room = job["logit_room"] = self._largest_mask(at) * self._shared.task.max_detections * masks
         self._logits = self._shared.memory.at_least(self._logits, 2 * room)
         job["logits"] = self._logits.address if masks else 0
         describe_view(job, self._model, self.pixels.stored, at, selection)
@@ -183,38 +216,3 @@ class OneViewBuffers(FrameBuffers):
             stored = StoredLogits(at, self.reports.strong_records(0), self._logits.address, None)
             masks = self._masks(labels, [stored], side_stream)
         return self.reports.result(0, at, masks)
-
-
-# The columns of a header, which is the struct Report.
-COUNT, STRONG_COUNT, TRUNCATED, NON_FINITE, LOGITS = range(5)
-
-
-class Reports:
-    def __init__(self, model: Model, max_detections: int, memory: Memory, count: int) -> None:
-        self._model, header_bytes, floats = model, STRUCT_BYTES["Report"], record_floats(model)
-        each = header_bytes + 4 * floats * max_detections
-        buffer = memory.pinned(count * each)
-        words = buffer.bytes.view(np.int32).reshape(count, -1)
-        self.addresses = [buffer.address + each * index for index in range(count)]
-        self.headers = words[:, : header_bytes // 4]
-        self._records = [
-            row[header_bytes // 4 :].view(np.float32).reshape(-1, floats) for row in words
-        ]
-
-    def strong_records(self, index: int) -> np.ndarray:
-        return self._records[index][: self.headers[index, STRONG_COUNT]].copy()
-
-    def result(self, index: int, at: Placement, masks: MaskSource | None = None) -> Result:
-        count, strong_count, truncated, non_finite, *_ = self.headers[index].tolist()
-        if non_finite:
-            raise non_finite_output()
-        records = self._records[index][:count]
-        kept = Kept(
-            records[:, :4].copy(),
-            records[:, 4].copy(),
-            records[:, 5].astype(int),
-            records[:, RECORD_EXTRAS : RECORD_EXTRAS + self._model.layout.extra_columns],
-            strong_count,
-            bool(truncated),
-        )
-        return make_result(self._model, at, kept, masks)

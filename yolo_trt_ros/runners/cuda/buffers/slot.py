@@ -10,7 +10,7 @@ from yolo_trt_ros.runners.cuda.buffers.tiled_buffers import TiledBuffers
 
 class Slot:
     def __init__(self, shared: Shared) -> None:
-        self._shared, driver, batch = shared, the_gpu().driver, shared.model.geometry.batch
+        self._shared, driver, batch = shared, the_gpu().driver, shared.task.model.geometry.batch
         self.jobs = shared.kernels.new_jobs(shared.memory, batch)
         self.places = [OneViewBuffers(shared, self.jobs.array[k : k + 1]) for k in range(batch)]
         self._tiled: TiledBuffers | None = None

@@ -41,9 +41,9 @@ class TiledBuffers(FrameBuffers):
         views = -(-views // batch) * batch
         self._on_device, limit = (
             shared.kernels.new_jobs(memory, views, leading=1),
-            shared.max_detections,
+            shared.task.max_detections,
         )
-        self.jobs, self.reports = self._on_device.array, Reports(self._model, limit, memory, views)
+        self.jobs, self.reports = self._on_device.array, Reports(shared.task, memory, views)
         self.jobs["report"][1:], pieces = self.reports.addresses, views * limit
         for name, struct in (("kept", "Candidate"), ("windows", "Window")):
             each = STRUCT_BYTES[struct] * limit

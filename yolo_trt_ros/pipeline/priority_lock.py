@@ -1,4 +1,4 @@
-"""Cameras take turns at work that is made of many small numpy calls.
+"""One camera at a time does work that is made of many small numpy calls.
 
 Each such call lets go of the GIL. Threads that run them side by side hand it over at every one,
 which costs several times the work itself.
@@ -12,16 +12,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Several times the usual work. After that the next one starts, so a stuck camera stops no other.
-LONGEST_TURN_SECONDS = 0.02
+LONGEST_HOLD_SECONDS = 0.02
 
 
-class Turns:
-    def __init__(self, longest: float = LONGEST_TURN_SECONDS) -> None:
+class PriorityLock:
+    def __init__(self, longest: float = LONGEST_HOLD_SECONDS) -> None:
         self._changed, self._longest = threading.Condition(), longest
         self._taken_until, self._urgent = 0.0, 0
 
     @contextmanager
-    def turn(self, is_urgent: bool) -> Iterator[None]:
+    def hold(self, is_urgent: bool) -> Iterator[None]:
         """What delays detections is urgent, and goes before all else that waits."""
         with self._changed:
             self._urgent += is_urgent
@@ -43,4 +43,4 @@ class Turns:
 
 
 # One for the process, as the GIL is.
-turn = Turns().turn
+NUMPY_WORK = PriorityLock()

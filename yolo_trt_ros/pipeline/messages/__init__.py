@@ -1,1 +1,0 @@
-"""Results as serialised ROS messages. rclpy publishes such bytes, and bags store them."""

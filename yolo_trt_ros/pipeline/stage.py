@@ -1,0 +1,101 @@
+"""What a step of a camera's pipeline is, and what it works with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from yolo_trt_ros.core.errors import FrameError
+from yolo_trt_ros.core.frame import Frame, Header
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.model import Model
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
+from yolo_trt_ros.settings.config import Config
+
+# Faults that leave the frame's detections standing.
+TRUNCATED, WITHOUT_3D = "at max_detections", "without 3D"
+
+
+class Outputs(Protocol):
+    """The node's publishers, or a bag."""
+
+    def wanted(self, topic: str) -> bool: ...
+
+    def publish(self, topic: str, message: bytes | memoryview) -> None: ...
+
+    def defer(self, job: Callable[[], None]) -> None:
+        """For work that must delay no frame. It runs on any thread, unless a newer job comes."""
+
+    def report(self, event: str, fault: FrameError) -> None: ...
+
+
+class FrameContext(NamedTuple):
+    """What travels with a frame, beside its Result."""
+
+    header: Header
+    model: Model
+    selection: Selection
+    by_index: bool = False  # whether messages name a class by its index
+    origin: Any = None  # the shell's own
+    work: Mapping[type[Stage], Sequence[Topic]] = {}  # the stages that run, and what they publish
+    seen: Mapping[type[Stage], Any] = {}  # what each one's `look` gave
+    # Only if a stage needs it: a frame that is let go early leaves its cached memory to the next.
+    frame: Frame | None = None
+    located: Any = None  # the 3D, for the stages that need it
+
+    def class_ids(self, result: Result) -> Sequence[str]:
+        return list(map(str, result.class_ids.tolist())) if self.by_index else result.labels
+
+
+class Topic(NamedTuple):
+    name: str
+    type: str
+    write: Callable[[Result, FrameContext], bytes | memoryview] | None = None  # else its stage does
+    needs: Collection[str] = ()  # beyond its stage's
+    is_always_sent: bool = False  # and not only to subscribers
+    is_latched: bool = False  # it tells of the model; see `Stage.announcements`
+    is_preview: bool = False  # for people: only the newest matters, and no bag has it
+
+
+class StageSetup(NamedTuple):
+    config: Config  # the camera's
+    outputs: Outputs
+    transforms: TransformBuffer
+    backlog: int  # how many frames the results may lag behind the sensors
+    on_located: Callable[[Result, FrameContext], object]  # runs the stages that need "3d"
+
+
+class Stage:
+    """It takes a Result and returns one, and then its topics are published.
+
+    It exists if all that it `needs` is there: "pixels", what the model's task gives ("boxes",
+    "masks", "keypoints"), or what an earlier stage `gives`. It runs for a frame only if a topic of
+    its own is wanted, or a later stage needs it. What nobody needs or `uses` is not computed.
+    """
+
+    needs: Collection[str] = ()
+    uses: Collection[str] = ()  # if it is there
+    gives: Collection[str] = ()
+    topics: Sequence[Topic] = ()
+    always_runs = False
+
+    def __init__(self, setup: StageSetup) -> None:
+        self.setup = setup
+
+    @staticmethod
+    def is_on(config: Config) -> bool:
+        return True
+
+    def look(self, frame: Frame) -> Any:
+        """Before inference, for a little of the frame. It changes nothing: any thread may ask."""
+
+    def run(self, result: Result, context: FrameContext) -> Result:
+        return result
+
+    def skip(self, context: FrameContext) -> None:
+        """In place of `run`."""
+
+    def announcements(self, header: Header, model: Model, threshold: float) -> dict[str, bytes]:
+        """The messages of its latched topics."""
+        return {}

@@ -1,0 +1,47 @@
+"""The stage that gives each detection its track's id."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.pipeline.priority_lock import NUMPY_WORK
+from yolo_trt_ros.pipeline.stage import FrameContext, Stage, StageSetup
+from yolo_trt_ros.pipeline.tracking.camera_motion import CameraMotion, SmallCopy, small_copy
+from yolo_trt_ros.pipeline.tracking.tracker import Tracker
+from yolo_trt_ros.settings.config import Config
+
+
+class Tracking(Stage):
+    """It also drops the weak detections, which only the tracker may see."""
+
+    needs, gives, always_runs = ("boxes",), ("track_ids",), True
+
+    def __init__(self, setup: StageSetup) -> None:
+        self._tracker = Tracker(timeout=setup.config.track_timeout)
+        self._motion = CameraMotion() if setup.config.camera_motion else None
+        self._last_source: tuple[int, int, int] | None = None
+
+    @staticmethod
+    def is_on(config: Config) -> bool:
+        return config.tracking
+
+    def look(self, frame: Frame) -> SmallCopy | None:
+        return small_copy(frame) if self._motion else None
+
+    def run(self, result: Result, context: FrameContext) -> Result:
+        strong, size = context.selection.without_weak(result), (result.width, result.height)
+        if (source := (*size, hash(context.model.names))) != self._last_source:
+            self._tracker.reset()
+        self._last_source = source
+        motion = (
+            self._motion.since_last(context.seen[Tracking], strong.boxes) if self._motion else None
+        )
+        rows = result.boxes.astype(float), result.scores, result.class_ids
+        is_strong, stamp = np.arange(len(result)) < len(strong), context.header.nanoseconds / 1e9
+        with NUMPY_WORK.hold(is_urgent=True):
+            ids = self._tracker.identify(*rows, is_strong, stamp, motion, size)
+        return replace(strong, track_ids=ids[: len(strong)])

@@ -1,0 +1,126 @@
+"""What 3D subscribes to: a camera's depth or cloud and its CameraInfo, and TF for all cameras."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, PointCloud2
+
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.pipeline.spatial.locator import Locator
+from yolo_trt_ros.pipeline.spatial.pairing import HISTORY
+from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
+from yolo_trt_ros.ros.camera_worker import CameraWorker
+from yolo_trt_ros.ros.statistics import Statistics
+from yolo_trt_ros.ros.transport.following import FollowingSubscription
+from yolo_trt_ros.ros.transport.image_input import ImageInput
+
+INPUT_DEPTH, TF_DEPTH = 5, 100  # the latter as tf2's own listener has
+
+
+class Inputs3D:
+    """It hands the messages to the locator on the camera's thread."""
+
+    def __init__(
+        self,
+        node: Node,
+        topics: Mapping[str, str],
+        locator: Locator,
+        worker: CameraWorker,
+        statistics: Statistics,
+        backlog: int,
+    ) -> None:
+        self._node, self._locator, self._worker, self._statistics = (
+            node,
+            locator,
+            worker,
+            statistics,
+        )
+        self._measurements: deque[tuple[bool, memoryview]] = deque(maxlen=HISTORY + backlog)
+        self._infos: dict[str, memoryview] = {}  # by the parameter that names their topic
+        self._inputs = {
+            key: self._input(key, name, INPUT_DEPTH + backlog) for key, name in topics.items()
+        }
+
+    def _input(self, parameter: str, topic: str, depth: int) -> ImageInput | FollowingSubscription:
+        node, add = self._node, self._add_measurement
+        if parameter == "depth_topic":
+            return ImageInput(node, topic, "/compressedDepth", depth, add)
+        if parameter == "cloud_topic":
+            return FollowingSubscription(node, PointCloud2, topic, depth, partial(add, False))
+        on_info = partial(self._add_info, parameter)
+        return FollowingSubscription(node, CameraInfo, topic, 1, on_info, None, takes_latched=True)
+
+    def _add_measurement(self, compressed: bool, message: memoryview) -> None:
+        self._measurements.append((compressed, message))
+        self._worker.schedule(self._feed)
+
+    def _add_info(self, parameter: str, message: memoryview) -> None:
+        self._infos[parameter] = message
+        self._worker.schedule(self._feed)
+
+    def notice_transforms(self) -> None:
+        if self._locator.awaits_transforms:
+            self._worker.schedule(self._feed)
+
+    def _feed(self) -> None:
+        locator = self._locator
+        calls = [
+            partial(locator.add_camera_info, key, self._infos.pop(key)) for key in list(self._infos)
+        ]
+        for _ in range(len(self._measurements)):
+            calls.append(partial(locator.add_measurement, *self._measurements.popleft()))
+        for call in calls or [partial(locator.publish_ready)]:
+            with self._statistics.surviving():
+                call()
+        self._worker.on_published()
+
+    def follow(self, active: bool) -> None:
+        for parameter, subscription in self._inputs.items():
+            has_publisher = subscription.look()
+            subscription.follow(active)
+            if parameter in ("depth_topic", "cloud_topic"):
+                offers = (
+                    []
+                    if has_publisher
+                    else self._node.get_publishers_info_by_topic(subscription.name)
+                )
+                self._locator.pairing.has_publisher = has_publisher
+                self._locator.pairing.other_type = offers[0].topic_type if offers else ""
+
+
+class TransformListener:
+    def __init__(
+        self, node: Node, buffer: TransformBuffer, on_change: Sequence[Callable[[], None]]
+    ) -> None:
+        try:
+            from tf2_msgs.msg import TFMessage
+        except ImportError as error:
+            raise InputError(
+                "this 3D set-up needs TF: `sudo apt install ros-$ROS_DISTRO-tf2-msgs`"
+            ) from error
+        self._buffer, self._on_change = buffer, on_change
+        self._subscriptions = [
+            FollowingSubscription(
+                node,
+                TFMessage,
+                topic,
+                TF_DEPTH,
+                partial(self._add, is_static),
+                takes_latched=is_static,
+            )
+            for topic, is_static in (("/tf", False), ("/tf_static", True))
+        ]
+
+    def _add(self, is_static: bool, message: memoryview) -> None:
+        self._buffer.add_message(is_static, message)
+        for notify in self._on_change:
+            notify()
+
+    def follow(self, active: bool) -> None:
+        for subscription in self._subscriptions:
+            subscription.look()
+            subscription.follow(active)
