@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import argparse
 import logging
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.core.errors import FrameError, InputError
@@ -19,8 +17,9 @@ from yolo_trt_ros.io.bags.writer import refuse_existing
 from yolo_trt_ros.io.pictures import Picture, list_pictures
 from yolo_trt_ros.offline.harvest.choice import Shortlist, Sighting, with_reasons
 from yolo_trt_ros.offline.harvest.data_set import chosen, write_data_set
-from yolo_trt_ros.offline.pictures import detect_each
+from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 from yolo_trt_ros.settings.groups import RUNNING_A_MODEL
+from yolo_trt_ros.system.files import new_folder
 
 log = logging.getLogger(__name__)
 
@@ -71,16 +70,12 @@ def run(arguments: argparse.Namespace) -> int:
             )
     frames = [content for _, content in shortlist.entries]
     if frames:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".partial", ".", output.parent) as scratch:
-            folder = Path(scratch, "new")
+        with new_folder(output) as folder:
             write_data_set(folder, frames, first.model.names, first.model.layout.keypoints[0])
-            folder.rename(output)
         counts = Counter(reason for frame in frames for reason in frame.reasons)
         why = ", ".join(f"{count} {reason}" for reason, count in counts.items())
         print(f"wrote {output}: {len(frames)} model-labelled pictures ({why})")
     else:
         print("no frame is worth labelling, so nothing is written")
-    if problems:
-        raise InputError(problems[0] + f" (and {len(problems) - 1} more)" * (len(problems) > 1))
+    refuse_if_any(problems)
     return 0

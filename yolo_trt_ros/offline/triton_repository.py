@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import TensorSpec
 from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system.extras import require
+from yolo_trt_ros.system.files import new_folder
 
 _BACKEND_OF_FILE = {"model.onnx": "onnxruntime", "model.plan": "tensorrt"}
 _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -89,12 +89,10 @@ def write_model(folder: Path, servable: Servable, source: ModelSource, batch: in
         "description.yaml": description.encode(),
         f"1/{servable.file_name}": servable.content,
     }
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
-        (whole := Path(scratch, folder.name, "1")).mkdir(parents=True)
+    with new_folder(folder) as new:
+        (new / "1").mkdir(parents=True)
         for name, content in files.items():
-            (whole.parent / name).write_bytes(content)
-        whole.parent.rename(folder)
+            (new / name).write_bytes(content)
 
 
 def _quoted(text: str) -> str:

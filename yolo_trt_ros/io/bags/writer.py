@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sqlite3
-import tempfile
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +15,7 @@ from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.storage_files import URI_CHARACTERS, under_a_plain_name
 from yolo_trt_ros.io.image_message import LABEL_INFO
 from yolo_trt_ros.system.extras import require
-from yolo_trt_ros.system.files import MAX_TEXT_BYTES
+from yolo_trt_ros.system.files import MAX_TEXT_BYTES, new_folder
 from yolo_trt_ros.system.yaml_file import read_yaml
 
 # Version 9 stores QoS as a YAML list, which Humble's reader refuses.
@@ -46,10 +45,6 @@ def _latched() -> object:
 def refuse_existing(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists already and is left as it is; choose another name")
-
-
-def _plain_name(path: Path) -> str:
-    return URI_CHARACTERS.sub("_", path.name)
 
 
 def _information(path: Path) -> dict[str, Any]:
@@ -130,22 +125,15 @@ def _on_a_thread(opened: Any) -> Iterator[Write]:
 
 @contextmanager
 def bag_writer(
-    path: Path, storage: str, types: Mapping[str, str], notes: Mapping[str, str] | None = None
+    path: Path, storage: str, types: Mapping[str, str], notes: Mapping[str, str] = {}
 ) -> Iterator[Write]:
     """`notes` are read at the end."""
     refuse_existing(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    name = _plain_name(path)
-    with ExitStack() as stack:
-        folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(".partial", f".{name}.", path.parent))
-        )
-        scratch = stack.enter_context(under_a_plain_name(folder)) / name
+    with new_folder(path) as new, under_a_plain_name(new.parent) as folder:
+        scratch = folder / URI_CHARACTERS.sub("_", path.name)
         try:
-            with _on_a_thread(
-                _opened(scratch, storage, types, {} if notes is None else notes)
-            ) as write:
+            with _on_a_thread(_opened(scratch, storage, types, notes)) as write:
                 yield write
         except (sqlite3.OperationalError, OSError) as error:
             raise InputError(f"{path} is not written ({error}); is the disk full?") from error
-        scratch.rename(path)
+        scratch.rename(new)
