@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import shlex
 import sys
 from types import ModuleType
@@ -12,19 +13,10 @@ from yolo_trt_ros.system.requirements import EXTRAS, EXTRAS_FROM_PYTHON_3_10
 
 _DISTRIBUTIONS = {"cv2": "opencv-python-headless", "PIL": "pillow", "yaml": "pyyaml"}
 EXTRA_OF_MODULE = {
-    "ai_edge_litert": "litert",
-    "av": "video",
-    "huggingface_hub": "hub",
-    "matplotlib": "plots",
-    "ray": "ray",
-    "mcap": "bags",
-    "pycocotools": "coco",
-    "rosbags": "bags",
-    "cuda": "cuda",
-    "pycuda": "cuda",
-    "scipy": "tracking",
-    "tritonclient": "triton",
-    "zstandard": "bags",
+    re.split(r"[<>=;\[]", need)[0].replace("-", "_"): extra
+    for extra, needs in EXTRAS.items()
+    for need in (["cuda", *needs] if extra == "cuda" else needs)
+    if extra != "all"
 }
 
 
@@ -33,8 +25,6 @@ def how_to_install(module: str) -> str:
     if extra in EXTRAS_FROM_PYTHON_3_10 and sys.version_info < (3, 10):
         return "it needs Python 3.10 or later, so do this on another machine"
     needs = EXTRAS[extra] if extra else [_DISTRIBUTIONS.get(module, module)]
-    if module.startswith(__name__.partition(".")[0]):
-        needs = ["onnx", "onnxruntime"]  # all that our own lazy modules import
     names = [
         shlex.quote(need.partition(";")[0]) for need in needs if "python_version <" not in need
     ]

@@ -21,8 +21,9 @@ REQUIRED = [
 ]
 EXTRAS_FROM_PYTHON_3_10 = ("bags", "litert", "ray", "video")
 _FROM_3_10 = 'python_version >= "3.10"'
+_FOR_BAGS = ("mcap>=1.1", "rosbags>=0.11", "zstandard", "foxglove-schemas-protobuf")
 _FEATURES = {
-    "bags": [f"{name}; {_FROM_3_10}" for name in ("mcap>=1.1", "rosbags>=0.11", "zstandard")],
+    "bags": [f"{name}; {_FROM_3_10}" for name in _FOR_BAGS],
     "coco": ["pycocotools>=2.0.4"],
     "hub": ["huggingface_hub"],
     "litert": [f"ai-edge-litert; {_FROM_3_10}"],

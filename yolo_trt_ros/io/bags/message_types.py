@@ -3,6 +3,7 @@ the same."""
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,13 +23,6 @@ from yolo_trt_ros.io.image_message import (
 )
 from yolo_trt_ros.io.point_cloud import POINT_CLOUD
 from yolo_trt_ros.system.extras import require
-
-# The numbers of the fields that follow `timestamp` in Foxglove's protobuf schemas.
-_PROTOBUF_FIELDS = {
-    "RawImage": {"width": 2, "height": 3, "encoding": 4, "step": 5, "data": 6, "frame_id": 7},
-    "CompressedImage": {"data": 2, "format": 3, "frame_id": 4},
-    "CompressedVideo": {"frame_id": 2, "data": 3, "format": 4},
-}
 
 
 class Translation(NamedTuple):
@@ -58,30 +52,13 @@ def _from_raw_image(data: bytes) -> bytes:
     return _serialised(IMAGE, header, reader.sequence(), height, width, encoding.decode(), 0, step)
 
 
-@cached
-def _protobuf_class(name: str) -> Any:
-    descriptors, pools, factory = (
-        require(f"google.protobuf.{module}", "reading Foxglove's messages")
-        for module in ("descriptor_pb2", "descriptor_pool", "message_factory")
-    )
-    kinds, file = descriptors.FieldDescriptorProto, descriptors.FileDescriptorProto(name=name)
-    time, message = file.message_type.add(name="Time"), file.message_type.add(name=name)
-    time.field.add(name="seconds", number=1, type=kinds.TYPE_INT64)
-    time.field.add(name="nanos", number=2, type=kinds.TYPE_INT32)
-    message.field.add(name="timestamp", number=1, type=kinds.TYPE_MESSAGE, type_name="Time")
-    for field, number in _PROTOBUF_FIELDS[name].items():
-        kind = kinds.TYPE_FIXED32 if field in ("width", "height", "step") else kinds.TYPE_BYTES
-        message.field.add(name=field, number=number, type=kind)
-    (pool := pools.DescriptorPool()).Add(file)
-    return factory.GetMessageClass(pool.FindMessageTypeByName(name))
-
-
 def _from_protobuf(name: str, data: bytes) -> bytes:
-    image = _protobuf_class(name).FromString(data)
-    header = Header(image.timestamp.seconds, image.timestamp.nanos, image.frame_id)
+    schema = importlib.import_module(f"foxglove_schemas_protobuf.{name}_pb2")
+    image = getattr(schema, name).FromString(data)
+    header = Header(image.timestamp.seconds, image.timestamp.nanos, image.frame_id.encode())
     if name != "RawImage":
-        return _serialised(COMPRESSED_IMAGE, header, image.data, image.format.decode())
-    fields = (image.height, image.width, image.encoding.decode(), 0, image.step)
+        return _serialised(COMPRESSED_IMAGE, header, image.data, image.format)
+    fields = (image.height, image.width, image.encoding, 0, image.step)
     return _serialised(IMAGE, header, image.data, *fields)
 
 
@@ -97,7 +74,7 @@ TRANSLATIONS = {
         f"foxglove.{name}": Translation(
             IMAGE if name == "RawImage" else COMPRESSED_IMAGE, partial(_from_protobuf, name)
         )
-        for name in _PROTOBUF_FIELDS
+        for name in ("RawImage", "CompressedImage", "CompressedVideo")
     },
     **{
         name.replace("/msg/", "/"): Translation(name, partial(_from_ros_1, name))

@@ -77,6 +77,8 @@ class Bag:
         for topic, type_name, count in listing:
             if translation := TRANSLATIONS.get(type_name):
                 self._translations[topic] = translation
+                if type_name.startswith("foxglove."):  # here, or its lack would pass for damage
+                    require("foxglove_schemas_protobuf", "reading Foxglove's messages")
             self.types[topic] = translation.type if translation else type_name
             self.counts[topic] += count
 
