@@ -21,7 +21,14 @@ REQUIRED = [
 ]
 EXTRAS_FROM_PYTHON_3_10 = ("bags", "litert", "ray", "video")
 _FROM_3_10 = 'python_version >= "3.10"'
-_FOR_BAGS = ("mcap>=1.1", "rosbags>=0.11", "zstandard", "foxglove-schemas-protobuf")
+# Foxglove's package checks for a later protobuf than it asks for.
+_FOR_BAGS = (
+    "mcap>=1.1",
+    "rosbags>=0.11",
+    "zstandard",
+    "foxglove-schemas-protobuf",
+    "protobuf>=5.29.6",
+)
 _FEATURES = {
     "bags": [f"{name}; {_FROM_3_10}" for name in _FOR_BAGS],
     "coco": ["pycocotools>=2.0.4"],
