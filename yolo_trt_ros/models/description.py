@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from yolo_trt_ros.models.classes.names import class_names
 from yolo_trt_ros.models.layout import CLASSIFY, TASKS
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE
+from yolo_trt_ros.settings.declaration import Setting
 from yolo_trt_ros.system.files import shipped_config, user_path
 from yolo_trt_ros.system.yaml_file import read_yaml
 
@@ -49,51 +51,8 @@ FORMAT_VERSION = 1
 TRITON = "triton://"
 
 
-@dataclass(frozen=True)
-class Description:
-    """None means "not given". docs/models.md explains each key."""
-
-    model: str | None = None
-    weights: str | None = None
-    layout: str | None = None
-    task: str | None = None
-    names: tuple[str, ...] | None = None
-    input_size: tuple[int, int] | None = None
-    preprocessing: str | None = None
-    color: str | None = None
-    resize: str | None = None
-    pad: float | str | None = None
-    scale: float | None = None
-    mean: Triple | None = None
-    std: Triple | None = None
-    normalized: bool | None = None
-    box_format: str | None = None
-    logits: bool | None = None
-    objectness_only: bool | None = None
-    keypoints: tuple[int, int] | None = None
-    anchors: tuple[tuple[float, ...], ...] | None = None
-    scale_x_y: tuple[float, ...] | None = None
-    new_coords: bool | None = None
-    class_agnostic: bool | None = None
-    nms_iou: float | None = None
-    plugin_libraries: tuple[str, ...] | None = None
-    outputs: tuple[str, ...] | None = None
-
-    def as_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value is not None}
-
-    def over(self, weaker: Description) -> Description:
-        return replace(weaker, **self.as_dict())
-
-
 def _choice(*choices: str) -> Callable[[Any], str]:
-    def parse(value: Any) -> str:
-        word = _text(value).lower()
-        if word not in choices:
-            raise ValueError(f"use one of {', '.join(choices)}{suggestion(word, choices)}")
-        return word
-
-    return parse
+    return lambda value: str(Setting("", "", choices=choices).scalar(_text(value)))
 
 
 def _text(value: Any) -> str:
@@ -108,10 +67,7 @@ def _tensor_name(value: Any) -> str:
 
 
 def _boolean(value: Any) -> bool:
-    word = str(value).lower() if isinstance(value, (str, int)) else ""
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        raise ValueError("use true or false")
-    return word in ("true", "yes", "on", "1")
+    return bool(Setting(False, "").scalar(str(value)))
 
 
 def _number(value: Any) -> float:
@@ -175,43 +131,60 @@ def _pad(value: Any) -> float | str:
     return "mean" if value == "mean" else _number(value)
 
 
-def _parsers(folder: Path) -> dict[str, Callable[[Any], Any]]:
-    def path(value: Any) -> str:
-        text = _text(value)
-        return text if text.startswith(("hf://", TRITON)) else str(folder / user_path(text))
+def _path(value: Any, folder: Path) -> str:
+    text = _text(value)
+    return text if text.startswith(("hf://", TRITON)) else str(folder / user_path(text))
 
-    return {
-        "model": path,
-        "weights": path,
-        "layout": _choice(*LAYOUTS),
-        "task": _choice(*TASKS, CLASSIFY),
-        "names": lambda value: class_names(value, folder),
-        "input_size": _size,
-        "preprocessing": _choice(*PRESETS),
-        "color": _choice("rgb", "bgr"),
-        "resize": _choice(*RESIZE_MODES),
-        "pad": _pad,
-        "scale": _positive,
-        "mean": lambda value: _several(value, _number, 3),
-        "std": lambda value: _several(value, _positive, 3),
-        "normalized": _boolean,
-        "box_format": _choice("corners", "centre"),
-        "logits": _boolean,
-        "objectness_only": _boolean,
-        "keypoints": _keypoints,
-        "anchors": lambda value: _several(value, _anchors_of_head),
-        "scale_x_y": lambda value: _several(value, _positive),
-        "new_coords": _boolean,
-        "class_agnostic": _boolean,
-        "nms_iou": _fraction,
-        "plugin_libraries": lambda value: _several(value, path),
-        "outputs": lambda value: _several(value, _tensor_name),
-    }
+
+def _paths(value: Any, folder: Path) -> tuple[str, ...]:
+    return _several(value, partial(_path, folder=folder))
+
+
+def _key(parse: Callable[..., Any], is_path: bool = False) -> Any:
+    """The parser of a path is also given the folder at which it starts."""
+    return field(default=None, metadata={"parse": parse, "is_path": is_path})
+
+
+@dataclass(frozen=True)
+class Description:
+    """None means "not given". docs/models.md explains each key."""
+
+    model: str | None = _key(_path, is_path=True)
+    weights: str | None = _key(_path, is_path=True)
+    layout: str | None = _key(_choice(*LAYOUTS))
+    task: str | None = _key(_choice(*TASKS, CLASSIFY))
+    names: tuple[str, ...] | None = _key(class_names, is_path=True)
+    input_size: tuple[int, int] | None = _key(_size)
+    preprocessing: str | None = _key(_choice(*PRESETS))
+    color: str | None = _key(_choice("rgb", "bgr"))
+    resize: str | None = _key(_choice(*RESIZE_MODES))
+    pad: float | str | None = _key(_pad)
+    scale: float | None = _key(_positive)
+    mean: Triple | None = _key(partial(_several, parse=_number, count=3))
+    std: Triple | None = _key(partial(_several, parse=_positive, count=3))
+    normalized: bool | None = _key(_boolean)
+    box_format: str | None = _key(_choice("corners", "centre"))
+    logits: bool | None = _key(_boolean)
+    objectness_only: bool | None = _key(_boolean)
+    keypoints: tuple[int, int] | None = _key(_keypoints)
+    anchors: tuple[tuple[float, ...], ...] | None = _key(partial(_several, parse=_anchors_of_head))
+    scale_x_y: tuple[float, ...] | None = _key(partial(_several, parse=_positive))
+    new_coords: bool | None = _key(_boolean)
+    class_agnostic: bool | None = _key(_boolean)
+    nms_iou: float | None = _key(_fraction)
+    plugin_libraries: tuple[str, ...] | None = _key(_paths, is_path=True)
+    outputs: tuple[str, ...] | None = _key(partial(_several, parse=_tensor_name))
+
+    def as_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+    def over(self, weaker: Description) -> Description:
+        return replace(weaker, **self.as_dict())
 
 
 def parse_description(settings: Mapping[str, Any], origin: str, folder: Path) -> Description:
     """Check every setting. Relative paths start at `folder`."""
-    parsers = _parsers(folder)
+    parsers = {each.name: each.metadata for each in fields(Description)}
     parsed = {}
     for key, value in settings.items():
         if key == "version":
@@ -224,7 +197,7 @@ def parse_description(settings: Mapping[str, Any], origin: str, folder: Path) ->
             )
         else:
             try:
-                parsed[key] = parsers[key](value)
+                parsed[key] = parsers[key]["parse"](value, *[folder] * parsers[key]["is_path"])
             except ValueError as error:
                 raise InputError(f"{origin}: bad `{key}`: {error}") from error
     return Description(**parsed)

@@ -54,7 +54,7 @@ class Setting:
             if isinstance(self.default, dict):
                 return dict(value) if isinstance(value, Mapping) else self._pairs(value)
             if isinstance(value, (str, Real, os.PathLike)):
-                parsed = self._scalar(str(value).strip())
+                parsed = self.scalar(str(value).strip())
                 return None if self.is_optional and parsed == self.default else parsed
             if self.takes_structure:
                 return value
@@ -62,7 +62,7 @@ class Setting:
         except ValueError as error:
             raise InputError(f"{self.name} is {str(value)[:80]!r}; {error}") from None
 
-    def _scalar(self, text: str) -> Any:
+    def scalar(self, text: str) -> Any:
         word = text.lower()
         if isinstance(self.default, bool):
             if word not in (*_TRUE, *_FALSE):
