@@ -48,6 +48,18 @@ def all_inputs(node: NodeProto) -> list[str]:
     return [name for name in (*node.input, *inner) if name]
 
 
+def inferred(model: ModelProto) -> dict[str, onnx.ValueInfoProto]:
+    return {
+        value.name: value for value in onnx.shape_inference.infer_shapes(model).graph.value_info
+    }
+
+
+def inferred_shapes(model: ModelProto) -> dict[str, list[int]]:
+    """A size that is not known is 0."""
+    types = {name: value.type.tensor_type for name, value in inferred(model).items()}
+    return {name: [each.dim_value for each in kind.shape.dim] for name, kind in types.items()}
+
+
 def weights_of(graph: GraphProto) -> dict[str, np.ndarray]:
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
 

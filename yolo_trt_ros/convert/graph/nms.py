@@ -21,6 +21,7 @@ from yolo_trt_ros.convert.graph.editing import (
     Wiring,
     add_metadata,
     copied,
+    inferred,
     keep_outputs,
     metadata_of,
     weights_of,
@@ -45,23 +46,17 @@ def _decoded_rows(model: ModelProto, wiring: Wiring, nms: NodeProto) -> onnx.Val
     """The first 3D tensor through which everything that the convolutions found reaches the NMS."""
     learned = {node.name for node in wiring.learned_convolutions()}
     candidates = wiring.box_arithmetic() & set(wiring.reach([nms], wiring.before))
-    inferred = {
-        value.name: value for value in onnx.shape_inference.infer_shapes(model).graph.value_info
-    }
+    known = inferred(model)
     for node in model.graph.node:
-        if (
-            node.name not in candidates
-            or node.op_type != "Concat"
-            or node.output[0] not in inferred
-        ):
+        if node.name not in candidates or node.op_type != "Concat" or node.output[0] not in known:
             continue
 
         def around(later: NodeProto, cut: str = node.name) -> list[NodeProto]:
             return [n for n in wiring.before(later) if n.name != cut and n.op_type != "Shape"]
 
-        rank = len(inferred[node.output[0]].type.tensor_type.shape.dim)
+        rank = len(known[node.output[0]].type.tensor_type.shape.dim)
         if rank == 3 and learned.isdisjoint(wiring.reach([nms], around)):
-            return inferred[node.output[0]]
+            return known[node.output[0]]
     return None
 
 

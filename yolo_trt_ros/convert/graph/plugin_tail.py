@@ -11,6 +11,7 @@ from yolo_trt_ros.convert.graph.editing import (
     add_metadata,
     all_inputs,
     copied,
+    inferred,
     keep_outputs,
     metadata_of,
     replace_all,
@@ -72,9 +73,7 @@ def split_at_plugin(model: ModelProto) -> tuple[ModelProto, PluginTail | None]:
     wanted = [name for node in tail for name in all_inputs(node)]
     wanted += [output.name for output in model.graph.output]
     del body.graph.output[:]
-    known = {
-        value.name: value for value in onnx.shape_inference.infer_shapes(body).graph.value_info
-    }
+    known = inferred(body)
     outputs = [
         known.get(name) or helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
         for name in dict.fromkeys(wanted)

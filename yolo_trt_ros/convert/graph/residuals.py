@@ -8,10 +8,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-import onnx
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
-from yolo_trt_ros.convert.graph.editing import CONVOLUTIONS, Wiring, copied, keep_outputs
+from yolo_trt_ros.convert.graph.editing import (
+    CONVOLUTIONS,
+    Wiring,
+    copied,
+    inferred_shapes,
+    keep_outputs,
+)
 
 # A sum passes over three tensors. Without it, each reader passes over one more.
 MAX_READERS = 3
@@ -21,10 +26,7 @@ class _Folder:
     def __init__(self, model: ModelProto) -> None:
         self._graph, self._wiring = model.graph, Wiring(model.graph)
         self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
-        inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
-        self._shapes = {
-            v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in inferred
-        }
+        self._shapes = inferred_shapes(model)
 
     def _channels(self, name: str) -> int:
         """0 if unknown."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Dict, NamedTuple
 
 import numpy as np
-import onnx
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from yolo_trt_ros.convert.graph.editing import (
     Wiring,
     copied,
+    inferred_shapes,
     keep_outputs,
     opset_of,
     replace_all,
@@ -65,9 +65,8 @@ def _with_one_pass_decode(model: ModelProto) -> ModelProto:
     """YOLOv5 splits its rows to scale the boxes. One polynomial over whole rows does the same."""
     model = copied(model)
     graph, wiring, weights = model.graph, Wiring(model.graph), weights_of(model.graph)
-    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
     # Of the tensors whose sizes are all known, but for the batch.
-    sizes = {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in inferred}
+    sizes = inferred_shapes(model)
     shape_of = {name: [max(s[0], 1), *s[1:]] for name, s in sizes.items() if s and all(s[1:])}
 
     def rewritten(node: NodeProto) -> list[NodeProto]:
@@ -111,8 +110,7 @@ def _concatenate_whole_tensors(model: ModelProto) -> None:
 def _slice_what_is_still_read(model: ModelProto) -> None:
     """From its second run on, ONNX Runtime 1.18 corrupts an FP16 graph with an unread part."""
     graph, wiring = model.graph, Wiring(model.graph)
-    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
-    shapes = {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in inferred}
+    shapes = inferred_shapes(model)
     outputs = {output.name for output in graph.output}
     for split in (node for node in graph.node if node.op_type == "Split"):
         read = [

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, fit, given_or_usual
+from yolo_trt_ros.models.layouts.shared.anchors import anchors_for
 from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import are_scores, had_softmax
@@ -47,9 +47,7 @@ def _fastest_det(probed: ProbedOutputs, feature_map: FeatureMap) -> Guess:
 
 def _fastest_v2(probed: ProbedOutputs, maps: list[FeatureMap]) -> Guess:
     """A cell holds its anchors' boxes, their objectness, and the classes that they share."""
-    anchors, notes = given_or_usual(probed.description, "Yolo-FastestV2")
-    question = "" if fit(anchors, len(maps), V2_ANCHORS) else ask_for_anchors(len(maps))
-    anchors = ((1.0, 1.0) * V2_ANCHORS,) * len(maps) if question else anchors
+    anchors, notes, question = anchors_for(probed.description, "Yolo-FastestV2", len(maps))
     heads, classes = [], maps[0].channels - 5 * V2_ANCHORS
     for feature_map, sizes in zip_equal(maps, anchors):
         table = feature_map.table()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, fit, given_or_usual
+from yolo_trt_ros.models.layouts.shared.anchors import anchors_for
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import are_scores, stay_within_their_cells
 
@@ -28,9 +28,7 @@ def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
             is_relative = are_scores(boxes) and stay_within_their_cells(boxes)
         if not (is_relative or description.layout):
             continue
-        anchors, notes = given_or_usual(description, "YOLOv5")
-        question = "" if fit(anchors, len(strides), 3) else ask_for_anchors(len(strides))
-        anchors = ((1.0,) * 6,) * len(strides) if question else anchors
+        anchors, notes, question = anchors_for(description, "YOLOv5", len(strides))
         heads, first = [], table.first
         for stride, (width, height), sizes in zip_equal(
             strides, probed.grid_sizes(strides), anchors

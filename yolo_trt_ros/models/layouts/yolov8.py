@@ -68,7 +68,7 @@ def _guess(probed: ProbedOutputs, table: Table, notes: tuple[str, ...]) -> Itera
     layout = Layout(
         "yolov8", (head,), classes, evidence, task, prototypes=prototypes, assumptions=notes
     )
-    task_is_open = task is DETECT and probed.description.task is None and strides is not None
+    task_is_open = task == DETECT and probed.description.task is None and strides is not None
     has_more = not are_scores(scores) or (probed.class_count != classes and _ends_in_angle(scores))
     if task_is_open and table.first.row_step == 1 and has_more:
         yield Guess(layout, question=_WHICH_TASK)

@@ -38,5 +38,11 @@ def ask_for_anchors(heads: int) -> str:
     )
 
 
-def fit(anchors: Anchors, heads: int, per_head: int) -> bool:
-    return [len(sizes) for sizes in anchors] == [2 * per_head] * heads
+def anchors_for(
+    description: Description, family: str, heads: int
+) -> tuple[Anchors, tuple[str, ...], str]:
+    """Three for each head, and what the log should say of them; or stand-ins and a question."""
+    anchors, notes = given_or_usual(description, family)
+    if [len(sizes) for sizes in anchors] == [6] * heads:
+        return anchors, notes, ""
+    return ((1.0,) * 6,) * heads, notes, ask_for_anchors(heads)
