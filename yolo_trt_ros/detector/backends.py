@@ -37,11 +37,11 @@ log = logging.getLogger(__name__)
 class Backend(ABC):
     name: str
     kinds: tuple[str, ...]  # of model files
-    needs_gpu = False
+    needs_gpu, note = False, ""
 
     def check(self) -> str:
         """Raises if it cannot work here; else says anything that the log should."""
-        return ""
+        return self.note
 
     @abstractmethod
     def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
@@ -116,10 +116,7 @@ class OnnxRuntime(CpuBackend):
 
 
 class LiteRt(CpuBackend):
-    name, kinds = "litert", ("tflite",)
-
-    def check(self) -> str:
-        return "the model is a TFLite file"
+    name, kinds, note = "litert", ("tflite",), "the model is a TFLite file"
 
     def open(self, source: ModelSource, config: Config) -> Network:
         plain = (source.path, source.description.input_size, config.threads)
@@ -133,10 +130,7 @@ class LiteRt(CpuBackend):
 
 
 class Triton(CpuBackend):
-    name, kinds = "triton", ("triton",)
-
-    def check(self) -> str:
-        return "the model is a served one"
+    name, kinds, note = "triton", ("triton",), "the model is a served one"
 
     def open(self, source: ModelSource, config: Config) -> Network:
         return TritonNetwork(source.address, source.description.input_size, config.triton_timeout)

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import CancelledError, Future, wait
 from dataclasses import replace
 from typing import Any
 
@@ -74,7 +75,7 @@ class ModelHost:
         """Put the finished loader's model to work. If this raises, the old model goes on."""
         assert self.loader
         loader, self.loader = self.loader, None
-        loaded = loader.take()
+        loaded = loader.future.result()
         try:
             loaded.selection = selection_for(config, loaded.model.names)
         except Exception:
@@ -138,60 +139,37 @@ class ModelHost:
 STUCK_SECONDS = 30
 
 
-class _Cancelled(Exception):
-    pass
-
-
 class ModelLoader:
     """It starts once the cancelled loaders in `after` have ended, so that memory holds one load."""
 
-    def __init__(self, config: Config, after: Sequence[ModelLoader] = ()) -> None:
+    def __init__(self, config: Config, after: Sequence[ModelLoader]) -> None:
         self.parameters = {name: getattr(config, name) for name in RELOADING}
-        self.started = time.monotonic()
-        self.error: Exception | None = None
-        self._loaded: LoadedModel | None = None
-        self._cancelled = False
-        self._lock = threading.Lock()
-        self._thread = threading.Thread(
+        self.started, self._is_cancelled = time.monotonic(), False
+        self.future: Future[LoadedModel] = Future()
+        # A thread of an executor would be waited for at exit, however stuck it is.
+        threading.Thread(
             target=self._load, args=(config, list(after)), name="loader", daemon=True
-        )
-        self._thread.start()
+        ).start()
 
     def _check(self) -> None:
-        if self._cancelled:
-            raise _Cancelled
+        if self._is_cancelled:
+            raise CancelledError
 
     def _load(self, config: Config, after: list[ModelLoader]) -> None:
+        while_waiting.set(self._check)
         try:
             while after and time.monotonic() - self.started < STUCK_SECONDS:
                 self._check()
                 after[:] = [loader for loader in after if not loader.finished(0.05)]
             self._check()
-            while_waiting.set(self._check)
             # The classes may change meanwhile, so the host selects again when it takes over.
-            loaded = LoadedModel(replace(config, classes=[], class_thresholds={}))
+            self.future.set_result(LoadedModel(replace(config, classes=[], class_thresholds={})))
         except Exception as error:
-            self.error = error
-            return
-        with self._lock:
-            if self._cancelled:
-                loaded.close()
-            else:
-                self._loaded = loaded
+            self.future.set_exception(error)
 
     def finished(self, timeout: float = 0.0) -> bool:
-        self._thread.join(timeout)
-        return not self._thread.is_alive()
-
-    def take(self) -> LoadedModel:
-        """The model, which is then the caller's to close; or the failure."""
-        loaded, self._loaded = self._loaded, None
-        if loaded is None:
-            raise self.error or _Cancelled()
-        return loaded
+        return bool(wait([self.future], timeout).done)
 
     def cancel(self) -> None:
-        with self._lock:
-            self._cancelled = True
-            if self._loaded:
-                self._loaded.close()
+        self._is_cancelled = True
+        self.future.add_done_callback(lambda done: done.exception() or done.result().close())
