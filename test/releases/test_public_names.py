@@ -11,13 +11,15 @@ import yaml
 
 from yolo_trt_ros import Detector, Frame, Result
 from yolo_trt_ros.cli.main import VERBS
+from yolo_trt_ros.offline.comparison.differences import Limits
 from yolo_trt_ros.pipeline.pipeline import TOPICS
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.settings.config import SETTINGS
-from yolo_trt_ros.settings.declaration import START
+from yolo_trt_ros.settings.declaration import START, declared_in
 
 ROOT = Path(__file__).parents[2]
+DECLARED = {**SETTINGS, **declared_in(Limits)}
 RELEASES = {
     path.parent.name: yaml.safe_load(path.read_text())
     for path in sorted(Path(__file__).parent.glob("*/surface.yaml"))
@@ -40,8 +42,8 @@ def test_each_verb_keeps_its_arguments_flags_and_defaults(name, released):
     for name, default in released["flags"].items():
         action = flags[name]
         found = "switch" if action.nargs == 0 else action.default
-        if found is None and default and action.dest in SETTINGS:  # what no flag sets
-            found = SETTINGS[action.dest].default
+        if found is None and default and action.dest in DECLARED:  # what no flag sets
+            found = DECLARED[action.dest].default
         assert found == default, name
     assert {name for name, action in flags.items() if action.required} <= {"-o", "--output"}
 

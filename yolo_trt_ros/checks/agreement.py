@@ -11,13 +11,23 @@ from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 from yolo_trt_ros.runners.runner import Outcome
+from yolo_trt_ros.settings.declaration import Group, setting
+
+_ANY = (0, 1e9)
 
 
 @dataclass(frozen=True)
-class Tolerances:
-    score: float = 0.02
-    iou: float = 0.95
-    pixels: float = 1.0  # or every edge this near, for boxes too small for the IoU
+class Tolerances(Group):
+    """what counts as the same"""
+
+    score: float = setting(
+        0.02, "How far scores may differ.", limits=(0, 1), flag="score-tolerance"
+    )
+    iou: float = setting(0.95, "The least IoU of boxes.", limits=(0, 1), flag="min-iou")
+    pixels: float = setting(
+        1.0, "Or how far each edge may move.", limits=_ANY, flag="pixel-tolerance"
+    )
+    mask_iou: float = setting(0.95, "The least IoU of masks.", limits=(0, 1), flag="min-mask-iou")
     min_score: float = 0.27  # fainter detections come and go at the threshold, and do not count
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 from itertools import islice
 from typing import Any
 
@@ -11,13 +10,11 @@ import cv2
 
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
-from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame, check_size
 from yolo_trt_ros.io.pictures import list_pictures, load_picture
 from yolo_trt_ros.offline.bench import measure
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.settings.groups import AUTO, DETECTOR_GROUPS
-from yolo_trt_ros.system.files import write_atomically
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -41,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="WxH",
         help="scale the pictures (the scene's default: 1280x720)",
     )
-    flag("--frames", type=int, default=200, metavar="N", help="default: 200")
-    flag("--json", type=common.user_path, metavar="FILE", help="write the figures")
+    flag("--frames", type=common.count, default=200, metavar="N", help="default: 200")
+    common.add_path(parser, "--json", "FILE", "write the figures")
     common.add_flags(parser, *DETECTOR_GROUPS)
 
 
@@ -76,8 +73,6 @@ def _compare_buffers(
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.frames < 1:
-        raise InputError("--frames must be 1 or more")
     refuse_overwriting(arguments, arguments.json)
     frames = _frames(arguments)
     with common.load_model(arguments) as loaded:
@@ -94,6 +89,5 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"{figures['frames_per_second']:.1f} frames a second when frames overlap")
     if figures["buffers"] and common.config_of(arguments).buffers == AUTO:
         figures["by_buffers"] = _compare_buffers(arguments, frames, figures)
-    if arguments.json:
-        write_atomically(arguments.json, json.dumps(figures, indent=1).encode())
+    common.write_json(arguments.json, figures)
     return 0

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="prune the longest unused down to this size",
     )
     flag("--all", action="store_true", help="prune everything")
-    flag("--cache-dir", type=common.user_path, metavar="DIR", help=SETTINGS["cache_dir"].help)
+    common.add_path(parser, "--cache-dir", "DIR", SETTINGS["cache_dir"].help)
 
 
 def _unwanted(entries: list[Entry], arguments: argparse.Namespace) -> list[Entry]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.cli.shared.table import print_table
-from yolo_trt_ros.cli.verify import add_tolerance_flags, tolerances_of
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.finding import bags_by_name, holds_bags
 from yolo_trt_ros.io.bags.reader import open_bag
@@ -27,26 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
     flag("reference", type=common.user_path, help="a result bag, or a folder of them")
     flag("candidate", type=common.user_path, help="another")
-    flag("--junit", type=common.user_path, metavar="FILE", help="write JUnit XML")
-    flag(
-        "--min-score",
-        type=common.fraction,
-        default=0.27,
-        metavar="S",
-        help="fainter detections may come and go (default: 0.27)",
-    )
-    flag("--html", type=common.user_path, metavar="FILE", help="write a page with the worst frames")
-    flag(
-        "--keypoint-tolerance", type=common.amount, default=3.0, metavar="PIXELS", help="default: 3"
-    )
-    flag(
-        "--3d-tolerance",
-        type=common.amount,
-        default=0.05,
-        dest="metres",
-        help="also m/s (default: 0.05)",
-    )
-    add_tolerance_flags(parser)
+    common.add_path(parser, "--junit", "FILE", "write JUnit XML")
+    common.add_path(parser, "--html", "FILE", "write a page with the worst frames")
+    common.add_flags(parser, Limits)
 
 
 def _verdicts(comparison: BagComparison, paths: Sequence[Path], name: str) -> list[Verdict]:
@@ -77,12 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     paths = (arguments.reference, arguments.candidate)
     every_bag = [bag for path in paths for bag in bags_by_name([path]).values()]
     refuse_overwriting(argparse.Namespace(bag=every_bag), arguments.junit, arguments.html)
-    limits = Limits(
-        **vars(tolerances_of(arguments, arguments.min_score)),
-        mask_iou=arguments.min_mask_iou,
-        keypoint_pixels=arguments.keypoint_tolerance,
-        metres=arguments.metres,
-    )
+    limits = Limits(**common.flags_of(arguments, Limits))
     comparison = BagComparison(limits)
     if all(map(holds_bags, paths)):
         verdicts, pairs = _of_folders(comparison, paths)

@@ -19,12 +19,9 @@ from yolo_trt_ros.system.files import write_atomically
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help=common.MODEL_HELP)
-    parser.add_argument("-o", "--output", type=common.user_path, required=True, metavar="FILE.onnx")
-    parser.add_argument(
-        "--write-cache",
-        type=common.user_path,
-        metavar="FILE",
-        help="also write the INT8 scales as a calibration cache",
+    common.add_path(parser, "-o", "FILE.onnx")
+    common.add_path(
+        parser, "--write-cache", "FILE", "also write the INT8 scales as a calibration cache"
     )
     common.add_flags(parser, ModelSettings, BuildSettings)
 

@@ -27,11 +27,11 @@ LONGEST_SIDE = 1280
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flag = parser.add_argument
-    flag("model", help=common.MODEL_HELP)
-    flag("pictures", nargs="+", type=common.user_path, help=common.PICTURES_HELP)
-    flag("-o", "--output", type=common.user_path, required=True, metavar="FILE.yaml")
-    flag("--max-pictures", type=int, default=40, metavar="N", help="default: 40")
+    common.add_inputs(parser)
+    common.add_path(parser, "-o", "FILE.yaml")
+    parser.add_argument(
+        "--max-pictures", type=common.count, default=40, metavar="N", help="default: 40"
+    )
     common.add_flags(parser, ModelSettings)
 
 
@@ -65,8 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
     sheet = output.with_name(f"{output.stem}.overlay.jpg")
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"the output {output} must end in .yaml")
-    if arguments.max_pictures < 1:
-        raise InputError("--max-pictures must be 1 or more")
     refuse_overwriting(arguments, output, sheet)
     source, scaled = source_of(config), partial(shrunk, longest_side=LONGEST_SIDE)
     frames = sample_frames(

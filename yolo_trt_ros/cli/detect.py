@@ -21,12 +21,9 @@ from yolo_trt_ros.system.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help=common.MODEL_HELP)
-    parser.add_argument("pictures", nargs="+", type=common.user_path, help=common.PICTURES_HELP)
-    parser.add_argument(
-        "--json", type=common.user_path, metavar="FILE", help="write a COCO results list"
-    )
-    parser.add_argument("--out", type=common.user_path, metavar="DIR", help="write overlays")
+    common.add_inputs(parser)
+    common.add_path(parser, "--json", "FILE", "write a COCO results list")
+    common.add_path(parser, "--out", "DIR", "write overlays")
     common.add_flags(parser, *DETECTOR_GROUPS)
 
 

@@ -38,9 +38,20 @@ def jetpack(release_text: str) -> str:
     return f"Jetson Linux {found[1]}.{found[2]}" if found else "an unknown Jetson Linux"
 
 
-def _library(module: str, distribution: str = "") -> str:
+def _library(module: str, check: str = "") -> str:
+    """One that imports may still be too old, or built for another numpy; see feature_checks."""
     imported = require(module, "this")
-    return importlib.metadata.version(distribution) if distribution else str(imported.__version__)
+    version = getattr(imported, "__version__", None) or importlib.metadata.version(
+        module.partition(".")[0]
+    )
+    try:
+        if check:
+            getattr(importlib.import_module("yolo_trt_ros.cli.shared.feature_checks"), check)()
+    except Exception as error:
+        raise InputError(
+            f"{version} does not work ({one_line(error, 150)}): {how_to_install(module)}"
+        ) from error
+    return f"{version} works" if check else str(version)
 
 
 def _ros_package(module: str) -> str:
@@ -95,18 +106,6 @@ def _onnxruntime() -> str:
     return f"{_library('onnxruntime')} runs a model"
 
 
-def _feature(module: str, distribution: str, check: str) -> str:
-    """A library that imports may still be too old, or built for another numpy."""
-    version = _library(module, distribution)
-    try:
-        getattr(importlib.import_module("yolo_trt_ros.cli.shared.feature_checks"), check)()
-    except Exception as error:
-        raise InputError(
-            f"{version} does not work ({one_line(error, 150)}): {how_to_install(module)}"
-        ) from error
-    return f"{version} works"
-
-
 def _compile_a_kernel(target: tuple[int, int]) -> None:
     require("yolo_trt_ros.gpu.compiler", "this").compile_cubin(
         "__global__ void nothing() {}", target
@@ -126,51 +125,39 @@ def _nvrtc(has_gpu: bool) -> str:
 def _checks(has_gpu: bool) -> list[Check]:
     checks: list[Check] = [
         ("numpy", "everything", True, partial(_library, "numpy")),
-        ("OpenCV", "everything", True, partial(_feature, "cv2", "", "opencv")),
+        ("OpenCV", "everything", True, partial(_library, "cv2", "opencv")),
         ("PyYAML", "everything", True, partial(_library, "yaml")),
         ("Pillow", "picture files, CompressedImage", True, partial(_library, "PIL")),
-        ("simplejpeg", "JPEG", True, partial(_feature, "simplejpeg", "", "jpeg")),
+        ("simplejpeg", "JPEG", True, partial(_library, "simplejpeg", "jpeg")),
+        ("filelock", "engines", True, partial(_library, "filelock")),
         ("tqdm", "the commands", True, partial(_library, "tqdm")),
         ("TensorRT", "the GPU", has_gpu, lambda: version_text(import_tensorrt())),
         ("pycuda", "the GPU", has_gpu, _gpu),
         ("cuda-bindings", "the GPU", has_gpu, partial(_nvrtc, has_gpu)),
         ("onnx", ".onnx and Darknet models", not has_gpu, partial(_library, "onnx")),
         ("onnxruntime", "the CPU, building engines", not has_gpu, _onnxruntime),
-        (
-            "LiteRT",
-            ".tflite models",
-            False,
-            partial(_library, "ai_edge_litert.interpreter", "ai-edge-litert"),
-        ),
+        ("LiteRT", ".tflite models", False, partial(_library, "ai_edge_litert.interpreter")),
         ("rclpy", "the node", False, partial(_ros_package, "rclpy")),
         ("vision_msgs", "the node", False, partial(_ros_package, "vision_msgs.msg")),
         ("DDS set-up", "large images", False, _middleware),
         ("tf2_msgs", "lidar, target_frame", False, partial(_ros_package, "tf2_msgs.msg")),
         ("cv_bridge", "rare encodings", False, _cv_bridge),
-        ("PyAV", "H.264 and H.265 topics", False, partial(_feature, "av", "", "video")),
-        ("scipy", "tracking", False, partial(_feature, "scipy", "", "tracking")),
-        ("rosbags", "replay, compare", False, partial(_feature, "rosbags", "rosbags", "bags")),
+        ("PyAV", "H.264 and H.265 topics", False, partial(_library, "av", "video")),
+        ("scipy", "tracking", False, partial(_library, "scipy", "tracking")),
+        ("rosbags", "replay, compare", False, partial(_library, "rosbags", "bags")),
         (
             "pycocotools",
             "eval, masks in --json",
             False,
-            partial(_feature, "pycocotools.mask", "pycocotools", "coco"),
+            partial(_library, "pycocotools.mask", "coco"),
         ),
-        (
-            "tritonclient",
-            "triton:// models",
-            False,
-            partial(_library, "tritonclient.grpc", "tritonclient"),
-        ),
-        ("matplotlib", "eval --plots", False, partial(_feature, "matplotlib", "", "plots")),
+        ("tritonclient", "triton:// models", False, partial(_library, "tritonclient.grpc")),
+        ("matplotlib", "eval --plots", False, partial(_library, "matplotlib", "plots")),
         ("Ray", "replay --ray", False, partial(_library, "ray")),
         ("huggingface_hub", "hf:// models", False, partial(_library, "huggingface_hub")),
     ]
-    if TEGRA_RELEASE.exists():
-        checks.insert(
-            0, ("JetPack", "everything", True, lambda: jetpack(TEGRA_RELEASE.read_text()))
-        )
-    return checks
+    board = ("JetPack", "everything", True, lambda: jetpack(TEGRA_RELEASE.read_text()))
+    return [board, *checks] if TEGRA_RELEASE.exists() else checks
 
 
 def run(arguments: argparse.Namespace) -> int:

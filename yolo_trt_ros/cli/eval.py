@@ -40,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "annotations", nargs="?", type=common.user_path, help="for a folder: COCO JSON or data.yaml"
     )
     flag("--split", metavar="NAME", help="of a data.yaml (default: val, or its only one)")
-    flag("--json", type=common.user_path, metavar="FILE", help="write the figures")
-    flag("--plots", type=common.user_path, metavar="DIR", help="draw the curves and the confusion")
+    common.add_path(parser, "--json", "FILE", "write the figures")
+    common.add_path(parser, "--plots", "DIR", "draw the curves and the confusion")
     common.add_flags(parser, *RUNNING_A_MODEL, score_threshold=0.001, iou_threshold=0.7)
 
 
@@ -99,8 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     shown, counts = confusion_matrix(found.confusion, found.categories, CONFUSED_CLASSES)
     figures["confusion"] = {"classes": shown, "counts": counts.tolist()}
-    if arguments.json:
-        write_atomically(arguments.json, json.dumps(figures, indent=1).encode())
+    common.write_json(arguments.json, figures)
     for name, content in plots.plots_of(found).items() if drawn else ():
         write_atomically(arguments.plots / name, content)
     return 0

@@ -17,7 +17,7 @@ DEFAULT_BATCH = 8
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
     flag("model", help=".onnx, .engine, Darknet .cfg, hf://owner/repo/file or a YAML description")
-    flag("-o", "--output", type=common.user_path, required=True, metavar="REPOSITORY")
+    common.add_path(parser, "-o", "REPOSITORY")
     flag("--name", help="the model's name there (default: the file's)")
     flag(
         "--format",

@@ -26,14 +26,8 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
-    flag("model", help=common.MODEL_HELP)
-    flag(
-        "pictures",
-        nargs="+",
-        type=common.user_path,
-        help=common.PICTURES_HELP,
-    )
-    flag("-o", "--output", type=common.user_path, required=True, metavar="FOLDER")
+    common.add_inputs(parser)
+    common.add_path(parser, "-o", "FOLDER")
     flag("--second", metavar="MODEL", help="also take the frames on which this model differs")
     flag("--limit", type=common.count, default=200, metavar="N", help="pictures (default: 200)")
     flag("--unsure-below", type=common.fraction, default=0.5, metavar="S", help="default: 0.5")

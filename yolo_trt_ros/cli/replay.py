@@ -36,13 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=common.user_path,
         help="MCAP, sqlite3 or ROS 1 bags, or a folder of them",
     )
-    flag(
-        "-o",
-        "--output",
-        type=common.user_path,
-        required=True,
-        metavar="PATH",
-        help="the result; with several bags, the folder of the results",
+    common.add_path(
+        parser, "-o", "PATH", "the result; with several bags, the folder of the results"
     )
     flag("--with-input", action="store_true", help="also copy the images, CameraInfo and TF")
     flag("--storage", choices=STORAGES, help="default: the input's; mcap keeps masks small")
@@ -51,17 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     many("--ray", metavar="ADDRESS", help="run on this Ray cluster: HOST:PORT, or auto")
     many("--redo", action="store_true", help="replace results of another model or parameters")
     many("--json", type=common.user_path, metavar="FILE", help="a copy of summary.json")
-    flag(
-        "--params-file",
-        type=common.user_path,
-        metavar="FILE",
-        help="the node's parameter file; flags override it",
-    )
-    flag(
-        "--video",
-        type=common.user_path,
-        metavar="FILE",
-        help="also write the first camera's overlay, .mp4 or .avi",
+    common.add_path(parser, "--params-file", "FILE", "the node's parameter file; flags override it")
+    common.add_path(
+        parser, "--video", "FILE", "also write the first camera's overlay, .mp4 or .avi"
     )
     flag("--no-masks", action="store_true", help="leave the mask topics out")
     flag(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,33 +17,6 @@ from yolo_trt_ros.offline.verify import Verification, verify
 from yolo_trt_ros.pipeline.overlay import draw_overlay
 from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.settings.groups import AUTO, RUNNING_A_MODEL
-from yolo_trt_ros.system.files import write_atomically
-
-
-def add_tolerance_flags(parser: argparse.ArgumentParser) -> None:
-    flag = parser.add_argument_group("what counts as the same").add_argument
-    flag("--score-tolerance", type=common.fraction, default=0.02, metavar="S", help="default: 0.02")
-    flag(
-        "--min-iou",
-        type=common.fraction,
-        default=0.95,
-        metavar="T",
-        help="of boxes (default: 0.95)",
-    )
-    flag(
-        "--pixel-tolerance",
-        type=common.amount,
-        default=1.0,
-        metavar="P",
-        help="or every edge within (default: 1)",
-    )
-    flag("--min-mask-iou", type=common.fraction, default=0.95, metavar="T", help="default: 0.95")
-
-
-def tolerances_of(arguments: argparse.Namespace, min_score: float) -> Tolerances:
-    return Tolerances(
-        arguments.score_tolerance, arguments.min_iou, arguments.pixel_tolerance, min_score
-    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,22 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: fp32",
     )
     flag("--min-matched", type=common.fraction, default=0.95, metavar="SHARE", help="default: 0.95")
-    flag(
-        "--out",
-        type=common.user_path,
-        metavar="DIR",
-        help="write the worst frames, reference on the left",
-    )
-    flag("--json", type=common.user_path, metavar="FILE", help="write the figures")
-    add_tolerance_flags(parser)
-    common.add_flags(parser, *RUNNING_A_MODEL)
+    common.add_path(parser, "--out", "DIR", "write the worst frames, reference on the left")
+    common.add_path(parser, "--json", "FILE", "write the figures")
+    common.add_flags(parser, Tolerances, *RUNNING_A_MODEL)
 
 
 def _measure(arguments: argparse.Namespace) -> Verification:
     pictures = list_pictures(arguments.pictures, common.topic_of(arguments))
-    limits = tolerances_of(
-        arguments, common.config_of(arguments).score_threshold + arguments.score_tolerance
-    )
+    limits = Tolerances(**common.flags_of(arguments, Tolerances))
+    limits = replace(limits, min_score=common.config_of(arguments).score_threshold + limits.score)
     backend, precision = (
         arguments.reference_backend or arguments.backend,
         arguments.reference_precision,
@@ -118,10 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     for _, name, frame, *results in agreement.worst:
         both = np.hstack([draw_overlay(frame, result) for result in results])
         print(f"differs: {name}" + (f" -> {folder.save(name, both)}" if folder else ""))
-    passed = agreement.passes(arguments.min_matched, arguments.min_mask_iou)
-    if arguments.json:
-        write_atomically(
-            arguments.json, json.dumps({**figures, "passed": passed}, indent=1).encode()
-        )
+    passed = agreement.passes(arguments.min_matched)
+    common.write_json(arguments.json, {**figures, "passed": passed})
     print("PASSED" if passed else "FAILED")
     return 0 if passed else 1

@@ -39,13 +39,13 @@ class Verification(Agreement):
             "non_finite_frames": len(self.failures),
         }
 
-    def passes(self, min_matched: float, min_mask_iou: float) -> bool:
+    def passes(self, min_matched: float) -> bool:
         figures = self.figures()
         mask_iou = figures["mean_mask_iou"]
         return (
             not self.failures
             and figures["matched_share"] >= min_matched
-            and (mask_iou is None or mask_iou >= min_mask_iou)
+            and (mask_iou is None or mask_iou >= self.limits.mask_iou)
         )
 
 

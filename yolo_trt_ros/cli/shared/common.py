@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import json
 import logging
 import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,10 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.settings.config import SETTINGS, Config
 from yolo_trt_ros.settings.declaration import Group, declared_in
-from yolo_trt_ros.settings.groups import AUTO
+from yolo_trt_ros.settings.groups import AUTO, ModelSettings
 from yolo_trt_ros.system import files as paths
 from yolo_trt_ros.system import progress
+from yolo_trt_ros.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 MODEL_HELP = SETTINGS["model"].help
@@ -54,14 +57,31 @@ def count(text: str) -> int:
     return int(text)
 
 
+def add_path(parser: argparse.ArgumentParser, flag: str, metavar: str, help: str = "") -> None:
+    """-o is --output too, and required."""
+    names = ("-o", "--output") if flag == "-o" else (flag,)
+    parser.add_argument(*names, type=user_path, metavar=metavar, help=help, required=flag == "-o")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help=MODEL_HELP)
+    parser.add_argument("pictures", nargs="+", type=user_path, help=PICTURES_HELP)
+
+
+def write_json(path: Path | None, content: object) -> None:
+    if path:
+        write_atomically(path, json.dumps(content, indent=1).encode())
+
+
 def add_flags(
     parser: argparse.ArgumentParser, *groups: type[Group], also: str = "", **defaults: Any
 ) -> None:
     """One for each setting. They hold text, and None where they are not given."""
     parser.set_defaults(**defaults)
-    parser.add_argument(
-        "--topic", dest="topics", action="append", metavar="TOPIC", help="the image topic of a bag"
-    )
+    if ModelSettings in groups:
+        parser.add_argument(
+            "--topic", dest="topics", action="append", metavar="TOPIC", help="of a bag"
+        )
     for group in groups:
         add = parser.add_argument_group(group.__doc__).add_argument
         for name, declared in declared_in(group).items():
@@ -86,13 +106,22 @@ def add_flags(
                 add(f"--{flag}", dest=name, action=action, metavar="VALUE", help=text)
 
 
+def flags_of(arguments: argparse.Namespace, group: type[Group]) -> dict[str, Any]:
+    """Those that are given. A bad value's message names the flag."""
+    return {
+        name: replace(declared, name=declared.flag or name).parse(value)
+        for name, declared in declared_in(group).items()
+        if (value := getattr(arguments, name, None)) is not None
+    }
+
+
 def config_of(
     arguments: argparse.Namespace, base: Config | None = None, **overrides: Any
 ) -> Config:
     """A flag replaces the value in `base`, or adds to a mapping there."""
-    flags = {k: v for k, v in vars(arguments).items() if k in SETTINGS and v is not None}
+    flags = flags_of(arguments, Config)
     for name in (name for name in flags if base and isinstance(SETTINGS[name].default, dict)):
-        flags[name] = {**getattr(base, name), **SETTINGS[name].parse(flags[name])}
+        flags[name] = {**getattr(base, name), **flags[name]}
     if not base and "calibration" in flags and overrides.get("calibration") != "":
         flags["calibration_topic"] = topic_of(arguments)
     return (base or Config()).overridden({**flags, **overrides})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import logging
 import os
 import sys
@@ -16,6 +15,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from yolo_trt_ros.cli.shared.common import write_json
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting, with_companions
 from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, InputError
@@ -27,7 +27,7 @@ from yolo_trt_ros.offline.many_bags.dispatch import replay_all
 from yolo_trt_ros.offline.many_bags.job import DONE, FAILED, INCOMPLETE, SKIPPED, BagReport, Job
 from yolo_trt_ros.offline.many_bags.workers import on_ray, on_this_machine
 from yolo_trt_ros.settings.config import SETTINGS, Config
-from yolo_trt_ros.system.files import digest, files_below, key_of, user_path, write_atomically
+from yolo_trt_ros.system.files import digest, files_below, key_of, user_path
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ def _summarise(reports: list[BagReport], seconds: float, files: list[Path]) -> N
     rows = [{key: asdict(report)[key] for key in (*columns, "warnings")} for report in reports]
     for file in files:
         summary = {**totals, "seconds": round(seconds, 2), "bags": rows}
-        write_atomically(file, json.dumps(summary, indent=1).encode())
+        write_json(file, summary)
 
 
 def replay_many(job: Job, arguments: argparse.Namespace) -> int:

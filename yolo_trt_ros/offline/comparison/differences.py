@@ -18,15 +18,18 @@ from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.core.frame import MAX_SIDE
 from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.runners.cpu.nms import overlapping_pairs
+from yolo_trt_ros.settings.declaration import setting
 
 MAX_ANGLE_ERROR = 0.05
 
 
 @dataclass(frozen=True)
 class Limits(Tolerances):
-    mask_iou: float = 0.95
-    keypoint_pixels: float = 3.0
-    metres: float = 0.05  # and metres a second
+    """what counts as the same"""
+
+    min_score: float = setting(0.27, "Fainter detections may come and go.", limits=(0, 1))
+    keypoint_pixels: float = setting(3.0, "In pixels.", limits=(0, 1e9), flag="keypoint-tolerance")
+    metres: float = setting(0.05, "In metres, and m/s.", limits=(0, 1e9), flag="3d-tolerance")
 
 
 def parsed(type_name: str, data: bytes) -> Any:
