@@ -4,7 +4,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from yolo_trt_ros.gpu.presence import has_nvidia_gpu
+from yolo_trt_ros.gpu.context import has_nvidia_gpu
 from yolo_trt_ros.sample.scene import moving_scene
 
 

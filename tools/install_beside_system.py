@@ -22,7 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
-from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu  # noqa: E402
+from yolo_trt_ros.gpu.context import TEGRA_RELEASE, has_nvidia_gpu  # noqa: E402
 from yolo_trt_ros.system.requirements import EXTRAS, OLDEST_OPENCV, REQUIRED  # noqa: E402
 
 # Ubuntu 20.04's pip does not know the wheels of ONNX Runtime for aarch64, and 22.04's lets the

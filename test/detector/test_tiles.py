@@ -13,8 +13,7 @@ from support.scenes import as_bbox
 from yolo_trt_ros import Detector
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.views.framing import framing_of
-from yolo_trt_ros.runners.cpu.merge import merge
-from yolo_trt_ros.runners.joining import joined_result
+from yolo_trt_ros.runners.merge import joined_result, merge
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import Shape, render
 from yolo_trt_ros.settings.groups import ViewSettings

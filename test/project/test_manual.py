@@ -18,7 +18,7 @@ import yaml
 from support.manual_files import write_manual_files, write_model
 from support.ray_cluster import ENVIRONMENT, ray_cluster
 from yolo_trt_ros.cli.main import VERBS
-from yolo_trt_ros.gpu.presence import has_nvidia_gpu
+from yolo_trt_ros.gpu.context import has_nvidia_gpu
 from yolo_trt_ros.models.description import read_description
 from yolo_trt_ros.settings.config import from_parameters
 from yolo_trt_ros.settings.parameter_file import read_parameter_file

@@ -66,11 +66,11 @@ LOADING_FAILS = """
 import sys
 from yolo_trt_ros.core.errors import DeviceError
 from yolo_trt_ros.ros import main
-from yolo_trt_ros.ros import model_host as model_loader
+from yolo_trt_ros.ros import model_host
 
 def fail(*arguments):
     raise DeviceError("CUDA failed")
-model_loader.LoadedModel = fail
+model_host.LoadedModel = fail
 sys.exit(main.main())
 """
 

@@ -226,12 +226,12 @@ def test_a_signal_under_load_gives_exit_code_0(robot, number):
 # A trap instruction in a kernel is a real error that sticks to the context.
 TRAPPING = """
 import sys
-from yolo_trt_ros.runners.cuda import launcher as stages
+from yolo_trt_ros.runners.cuda import launcher
 from yolo_trt_ros.ros.main import main
 
-source = stages.program_source
+source = launcher.program_source
 line = "float rgb[3] = {PAD, PAD, PAD};"
-stages.program_source = lambda *a: source(*a).replace(line, line + " if (job.width == 66) __trap();")
+launcher.program_source = lambda *a: source(*a).replace(line, line + " if (job.width == 66) __trap();")
 sys.exit(main())
 """
 

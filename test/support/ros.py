@@ -21,7 +21,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from support.bags import rosbags
-from yolo_trt_ros.gpu.presence import has_nvidia_gpu
+from yolo_trt_ros.gpu.context import has_nvidia_gpu
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
 # Generous, since a first start on a GPU builds an engine.

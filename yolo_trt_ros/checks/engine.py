@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Dict
 
 import numpy as np
 
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.checks.agreement import FAINTEST_SCORE, Agreement
-from yolo_trt_ros.checks.output_rows import Outputs, best_scores, box_sizes, every_row
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.row_values import MANY_ROWS
 from yolo_trt_ros.models.tensors import InputGeometry
-from yolo_trt_ros.runners.cpu.decode import Candidates
+from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 
+Outputs = Dict[str, np.ndarray]
 # Each limit is many times what FP16 costs a sound model.
 MAX_SCORE_ERROR = 0.2
 MAX_LOG_SCORE_ERROR = 0.3
@@ -28,6 +30,19 @@ MIN_INT8_AGREEMENT, INT8_PICTURES = 0.5, 40
 # Fewer detections than these may disagree by chance.
 FEWEST_COUNTED, FEWEST_ALL_WRONG = 20, 3
 MAX_INT8_RELATIVE_ERROR = 0.5
+
+
+def every_row(model: Model, outputs: Outputs) -> Candidates:
+    return decode(model, ImageOutputs(model, outputs, 0), np.array([-1], np.float32))
+
+
+def best_scores(rows: Candidates, count: int) -> np.ndarray:
+    """In rising order, padded with zeros."""
+    return np.sort(np.append(rows.scores, [0] * count))[-count:]
+
+
+def box_sizes(model: Model, boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, 2:] if model.layout.task == ORIENTED else boxes[:, 2:] - boxes[:, :2]
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:

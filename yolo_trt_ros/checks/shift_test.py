@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from yolo_trt_ros.backends.network import Network
-from yolo_trt_ros.checks.output_rows import every_row
+from yolo_trt_ros.checks.engine import every_row
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.layout import ORIENTED

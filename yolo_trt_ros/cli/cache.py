@@ -9,9 +9,9 @@ import time
 from itertools import accumulate
 
 from yolo_trt_ros.cli.shared import common
-from yolo_trt_ros.cli.shared.table import print_table
+from yolo_trt_ros.cli.shared.common import print_table
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.engines.cache_contents import Entry, cache_entries
+from yolo_trt_ros.engines.cache import Entry, cache_entries
 from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.system.files import default_cache_dir
 

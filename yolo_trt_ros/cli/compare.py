@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from yolo_trt_ros.cli.shared import common
+from yolo_trt_ros.cli.shared.common import print_table
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
-from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.bags.finding import bags_by_name, holds_bags
 from yolo_trt_ros.io.bags.reader import open_bag

@@ -15,7 +15,7 @@ from typing import Callable, Tuple
 
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.core.errors import InputError, one_line
-from yolo_trt_ros.gpu.presence import TEGRA_RELEASE, has_nvidia_gpu
+from yolo_trt_ros.gpu.context import TEGRA_RELEASE, has_nvidia_gpu
 from yolo_trt_ros.system.child import trouble_with
 from yolo_trt_ros.system.extras import how_to_install, require
 

@@ -8,8 +8,8 @@ import logging
 from typing import Any
 
 from yolo_trt_ros.cli.shared import common
+from yolo_trt_ros.cli.shared.common import print_table
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
-from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.offline.evaluation import plots
 from yolo_trt_ros.offline.evaluation.annotations import Annotations

@@ -15,8 +15,7 @@ from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.io.bags.writer import refuse_existing
 from yolo_trt_ros.io.pictures import Picture, list_pictures
-from yolo_trt_ros.offline.harvest.choice import Shortlist, Sighting, with_reasons
-from yolo_trt_ros.offline.harvest.data_set import chosen, write_data_set
+from yolo_trt_ros.offline.harvest import Shortlist, Sighting, chosen, with_reasons, write_data_set
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 from yolo_trt_ros.settings.groups import RUNNING_A_MODEL
 from yolo_trt_ros.system.files import new_folder

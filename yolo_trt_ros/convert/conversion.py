@@ -21,21 +21,26 @@ from yolo_trt_ros.convert.graph.plugin_tail import PluginTail, is_nms, split_at_
 from yolo_trt_ros.convert.graph.residuals import with_folded_sums
 from yolo_trt_ros.convert.graph.splits import without_rejoined_splits
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
-from yolo_trt_ros.convert.precision.foreign_int8 import (
+from yolo_trt_ros.convert.precision.fp16 import HALF_SUFFIX, to_fp16
+from yolo_trt_ros.convert.precision.fp16_audit import Finding, audit_activations, audit_weights
+from yolo_trt_ros.convert.precision.fp32 import (
+    is_quantised,
     refuse_integer_operators,
     symmetric_scales,
     tensorrt_takes,
+    to_fp32,
 )
-from yolo_trt_ros.convert.precision.fp16 import HALF_SUFFIX, to_fp16
-from yolo_trt_ros.convert.precision.fp16_audit import Finding, audit_activations, audit_weights
-from yolo_trt_ros.convert.precision.fp32 import is_quantised, to_fp32
 from yolo_trt_ros.convert.precision.int8_calibration import calibrate, scales_from_cache
-from yolo_trt_ros.convert.precision.int8_fusions import without_partly_float_fusions
 from yolo_trt_ros.convert.precision.int8_sensitivity import (
     JUDGING_PICTURES,
     without_sensitive_tensors,
 )
-from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, Scales, narrow_stem
+from yolo_trt_ros.convert.precision.int8_tensors import (
+    Int8Tensors,
+    Scales,
+    narrow_stem,
+    without_partly_float_fusions,
+)
 from yolo_trt_ros.convert.precision.qdq import with_qdq
 from yolo_trt_ros.convert.reading import read_graph
 from yolo_trt_ros.core.errors import InputError

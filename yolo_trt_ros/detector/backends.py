@@ -19,9 +19,8 @@ from yolo_trt_ros.checks.probe import probe_model
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.cache import cached_engine
 from yolo_trt_ros.gpu.compiler import nvrtc_version
-from yolo_trt_ros.gpu.context import the_gpu
+from yolo_trt_ros.gpu.context import has_nvidia_gpu, the_gpu
 from yolo_trt_ros.gpu.nvjpeg import nvjpeg
-from yolo_trt_ros.gpu.presence import has_nvidia_gpu
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runners.cpu.runner import CpuRunner

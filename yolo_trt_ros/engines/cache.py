@@ -6,20 +6,26 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
-from filelock import Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
-from yolo_trt_ros.backends.tensorrt.engine_file import EngineFile, read_engine, write_engine
+from yolo_trt_ros.backends.tensorrt.engine_file import (
+    EngineFile,
+    read_engine,
+    read_record,
+    record_path,
+    write_engine,
+)
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.auto_precision import choose, try_engines
-from yolo_trt_ros.engines.cache_contents import lock_of
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.settings.groups import AUTO, BuildSettings
@@ -28,10 +34,61 @@ from yolo_trt_ros.system.extras import require
 from yolo_trt_ros.system.files import digest, files_below, key_of
 
 log = logging.getLogger(__name__)
+
+# By our own names, so that a wrong --cache-dir loses nobody's files.
+_OURS = {
+    "engine": "engines/" + "[0-9a-f]" * 24 + ".engine",
+    "kernels": "kernels/" + "[0-9a-f]" * 32 + ".bin",
+    "RTX kernels": "rtx/" + "[0-9a-f]" * 32,
+    "timings": "timings/" + "[0-9a-f]" * 24 + ".bin",
+}
 # Raise this whenever a model would be built differently, so that cached engines are built again.
 CONVERTER_REVISION = 2
 _HASHED_WHOLE_BYTES = 16 << 20
 _NOT_IN_THE_ENGINE = ("model", "weights", "names", "class_agnostic")
+
+
+def lock_of(entry: Path) -> BaseFileLock:
+    """The kernel drops it when its holder dies, so a killed build blocks nobody."""
+    return FileLock(entry.with_suffix(".lock"))
+
+
+class Entry(NamedTuple):
+    kind: str
+    path: Path
+    size: int
+    last_used: float
+    about: str
+
+    def remove(self) -> bool:
+        """False if a build of it is under way."""
+        lock = lock_of(self.path)
+        with suppress(Timeout), lock.acquire(0) if self.kind == "engine" else nullcontext():
+            self.path.unlink(missing_ok=True)
+            record_path(self.path).unlink(missing_ok=True)
+            return True
+        return False
+
+
+def _about(engine: Path) -> str:
+    with suppress(InputError, KeyError, TypeError):
+        record = read_record(engine)
+        platform = f"{record['tensorrt']} on {record['gpu']}"
+        return f"{record['source']}, {record['options']['precision']}, {platform}"
+    return "its record is missing or damaged"
+
+
+def _entries(cache_dir: Path) -> Iterator[Entry]:
+    for kind, pattern in _OURS.items():
+        for path in cache_dir.glob(pattern):
+            with suppress(FileNotFoundError):
+                stat, about = path.stat(), _about(path) if kind == "engine" else ""
+                yield Entry(kind, path, stat.st_size, max(stat.st_atime, stat.st_mtime), about)
+
+
+def cache_entries(cache_dir: Path) -> list[Entry]:
+    """The last used first."""
+    return sorted(_entries(cache_dir), key=lambda entry: -entry.last_used)
 
 
 def _platform() -> str:

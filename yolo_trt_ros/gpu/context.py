@@ -1,17 +1,22 @@
-"""The GPU's primary context, through pycuda."""
+"""Whether there is an NVIDIA GPU, which needs no pycuda; and its primary context, which does."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.system.extras import require
 
+_DEVICE_FILES = ("nvidia[0-9]*", "nvgpu", "nvhost-gpu")
+TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 if TYPE_CHECKING:
     from typing_extensions import ParamSpec
 
@@ -19,6 +24,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _STREAM_NON_BLOCKING = 1
 _opening = threading.Lock()
+
+
+def driver_sees_gpu() -> bool:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int(0)
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return not failed and count.value > 0
+
+
+def has_nvidia_gpu() -> bool:
+    """True also where the hardware is there but its driver is broken or out of reach."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    has_device_file = any(any(Path("/dev").glob(pattern)) for pattern in _DEVICE_FILES)
+    return has_device_file or TEGRA_RELEASE.exists() or driver_sees_gpu()
 
 
 @dataclass(frozen=True)

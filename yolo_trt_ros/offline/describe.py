@@ -23,7 +23,7 @@ from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import all_guesses, best_guesses
-from yolo_trt_ros.models.layouts.shared.anchors import USUAL_ANCHORS
+from yolo_trt_ros.models.layouts.grids import USUAL_ANCHORS
 from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import PRESETS, Preprocessing

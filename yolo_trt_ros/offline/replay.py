@@ -20,8 +20,7 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Inference, Request
-from yolo_trt_ros.io.bags.read_ahead import read_ahead
-from yolo_trt_ros.io.bags.reader import Bag, BagMessage
+from yolo_trt_ros.io.bags.reader import Bag, BagMessage, read_ahead
 from yolo_trt_ros.io.bags.writer import bag_writer, refuse_existing
 from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, LABEL_INFO, ReadFrame, read_frame

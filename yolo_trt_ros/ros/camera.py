@@ -19,7 +19,7 @@ from yolo_trt_ros.ros.inbox import Inbox
 from yolo_trt_ros.ros.inputs_3d import INPUT_DEPTH, Inputs3D
 from yolo_trt_ros.ros.publishers import Publishers
 from yolo_trt_ros.ros.statistics import Statistics
-from yolo_trt_ros.ros.transport.image_input import ImageInput
+from yolo_trt_ros.ros.transport.following import ImageInput
 from yolo_trt_ros.ros.transport.qos import resolved
 from yolo_trt_ros.settings.config import Config
 

@@ -15,8 +15,7 @@ from yolo_trt_ros.pipeline.spatial.pairing import HISTORY
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.ros.camera_worker import CameraWorker
 from yolo_trt_ros.ros.statistics import Statistics
-from yolo_trt_ros.ros.transport.following import FollowingSubscription
-from yolo_trt_ros.ros.transport.image_input import ImageInput
+from yolo_trt_ros.ros.transport.following import FollowingSubscription, ImageInput
 
 INPUT_DEPTH, TF_DEPTH = 5, 100  # the latter as tf2's own listener has
 

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yolo_trt_ros.convert.darknet.cfg import parse_cfg
+from yolo_trt_ros.convert.darknet.files import parse_cfg
 from yolo_trt_ros.convert.darknet.graph import DarknetGraph
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import Description

@@ -7,8 +7,7 @@ from onnx import TensorProto, helper
 
 from support.graphs import save_graph
 from support.int8 import quantisers
-from yolo_trt_ros.convert.precision.int8_fusions import without_partly_float_fusions
-from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors
+from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, without_partly_float_fusions
 from yolo_trt_ros.convert.precision.qdq import with_qdq
 
 CONSTANTS = {

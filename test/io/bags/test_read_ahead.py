@@ -3,7 +3,7 @@ from itertools import count, islice
 
 import pytest
 
-from yolo_trt_ros.io.bags.read_ahead import read_ahead
+from yolo_trt_ros.io.bags.reader import read_ahead
 
 
 def test_the_readers_error_comes_after_its_items():

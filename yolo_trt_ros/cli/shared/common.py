@@ -7,7 +7,7 @@ import json
 import logging
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -20,11 +20,11 @@ from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.settings.config import SETTINGS, Config
 from yolo_trt_ros.settings.declaration import Group, declared_in
 from yolo_trt_ros.settings.groups import AUTO, ModelSettings
-from yolo_trt_ros.system import files as paths
-from yolo_trt_ros.system import progress
+from yolo_trt_ros.system import files, progress
 from yolo_trt_ros.system.files import write_atomically
 
 log = logging.getLogger(__name__)
+
 MODEL_HELP = SETTINGS["model"].help
 CLOCK_SECONDS = 1.0
 # MODEL and --topic stand for the first three, and only `replay` leaves a JPEG to the GPU.
@@ -32,9 +32,21 @@ _WITHOUT_FLAGS = ("model", "topic", "calibration_topic", "jpeg_decoder")
 PICTURES_HELP = "picture files, folders, videos or bags"
 
 
+def _cell(value: object) -> str:
+    text = f"{value:.3f}" if isinstance(value, float) else "-" if value is None else str(value)
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(map(_cell, row)) for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
 def user_path(text: str) -> Path:
     try:
-        return paths.user_path(text)
+        return files.user_path(text)
     except InputError as error:  # argparse would replace its message
         raise argparse.ArgumentTypeError(str(error)) from error
 

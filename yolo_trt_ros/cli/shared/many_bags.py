@@ -15,17 +15,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from yolo_trt_ros.cli.shared.common import write_json
+from yolo_trt_ros.cli.shared.common import print_table, write_json
 from yolo_trt_ros.cli.shared.inputs import refuse_overwriting, with_companions
-from yolo_trt_ros.cli.shared.table import print_table
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, InputError
 from yolo_trt_ros.detector.classifier import classifier_source
 from yolo_trt_ros.engines.cache import calibration_fingerprint
 from yolo_trt_ros.io.bags.finding import bags_by_name
 from yolo_trt_ros.models.source import ModelSource, source_of
-from yolo_trt_ros.offline.many_bags.dispatch import replay_all
 from yolo_trt_ros.offline.many_bags.job import DONE, FAILED, INCOMPLETE, SKIPPED, BagReport, Job
-from yolo_trt_ros.offline.many_bags.workers import on_ray, on_this_machine
+from yolo_trt_ros.offline.many_bags.workers import on_ray, on_this_machine, replay_all
 from yolo_trt_ros.settings.config import SETTINGS, Config
 from yolo_trt_ros.system.files import digest, files_below, key_of, user_path
 

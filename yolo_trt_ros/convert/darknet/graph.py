@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from yolo_trt_ros.convert.darknet.cfg import Section, parse_cfg
+from yolo_trt_ros.convert.darknet.files import ConvolutionShape, Section, parse_cfg, read_weights
 from yolo_trt_ros.convert.darknet.heads import describe_heads, head_activation
-from yolo_trt_ros.convert.darknet.weights import ConvolutionShape, read_weights
 from yolo_trt_ros.convert.graph.editing import add_metadata, keep_outputs
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.models.description import Description

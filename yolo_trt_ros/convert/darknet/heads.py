@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from yolo_trt_ros.convert.darknet.cfg import Section
+from yolo_trt_ros.convert.darknet.files import Section
 from yolo_trt_ros.models.description import Description
 
 

@@ -15,7 +15,7 @@ import onnx
 from onnx import ModelProto, NodeProto
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork, open_session
-from yolo_trt_ros.checks.output_rows import every_row
+from yolo_trt_ros.checks.engine import every_row
 from yolo_trt_ros.checks.probe import probe_frame, probe_model
 from yolo_trt_ros.convert.graph.editing import (
     Wiring,

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import ModelProto
 
 from yolo_trt_ros.backends.onnxruntime import open_session
-from yolo_trt_ros.checks.output_rows import Outputs, best_scores, box_sizes, every_row
+from yolo_trt_ros.checks.engine import Outputs, best_scores, box_sizes, every_row
 from yolo_trt_ros.convert.precision.int8_tensors import Int8Tensors, Scales, is_grouped
 from yolo_trt_ros.convert.precision.qdq import simulated
 from yolo_trt_ros.core.compat import zip_equal

@@ -6,9 +6,11 @@ import logging
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from queue import SimpleQueue
+from typing import NamedTuple, TypeVar
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.core.frame import NewMemory
@@ -20,8 +22,38 @@ from yolo_trt_ros.io.image_message import IMAGE_TYPES
 from yolo_trt_ros.system.extras import require
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MAX_MESSAGE_BYTES = 1 << 30
+
+
+def read_ahead(items: Generator[T, None, None], count: int = 2) -> Generator[T, None, None]:
+    """Runs a reader a few items ahead on another thread, so that reading overlaps inference."""
+    # Two plain queues, because a bounded one or a future for each item holds the GIL for longer.
+    permits: SimpleQueue[bool] = SimpleQueue()
+    ready: SimpleQueue[T | None] = SimpleQueue()
+
+    def read() -> None:
+        try:
+            # SQLite wants its connection closed by the thread that opened it.
+            with closing(items):
+                while permits.get() and (item := next(items, None)) is not None:
+                    ready.put(item)
+        finally:
+            ready.put(None)
+
+    with ThreadPoolExecutor(1, "reader") as reader:
+        try:
+            reading = reader.submit(read)
+            for _ in range(count):
+                permits.put(True)
+            while (item := ready.get()) is not None:
+                permits.put(True)
+                yield item
+            reading.result()
+        finally:
+            permits.put(False)
 
 
 class BagMessage(NamedTuple):

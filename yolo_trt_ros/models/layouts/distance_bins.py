@@ -14,7 +14,7 @@ import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import ORIENTED, POSE, SEGMENT, Grid, Head, Layout, Prototypes
-from yolo_trt_ros.models.layouts.shared.feature_maps import feature_maps
+from yolo_trt_ros.models.layouts.grids import feature_maps
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs, Table, choose_task
 from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import Grid, Head, Layout
-from yolo_trt_ros.models.layouts.shared.anchors import anchors_for
-from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
+from yolo_trt_ros.models.layouts.grids import FeatureMap, anchors_for, feature_maps
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import are_scores, had_softmax
 

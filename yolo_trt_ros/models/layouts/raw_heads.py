@@ -12,8 +12,12 @@ import numpy as np
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.models.layout import DETECT, ORIENTED, POSE, Grid, Head, Layout
-from yolo_trt_ros.models.layouts.shared.anchors import ask_for_anchors, given_or_usual
-from yolo_trt_ros.models.layouts.shared.feature_maps import FeatureMap, feature_maps
+from yolo_trt_ros.models.layouts.grids import (
+    FeatureMap,
+    ask_for_anchors,
+    feature_maps,
+    given_or_usual,
+)
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
 from yolo_trt_ros.models.row_values import FAINT_LOGIT, are_scores, had_softmax
 

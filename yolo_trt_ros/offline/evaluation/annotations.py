@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from yolo_trt_ros.core.errors import InputError, one_line
-from yolo_trt_ros.offline.harvest.data_set import NOTICE
+from yolo_trt_ros.offline.harvest import NOTICE
 from yolo_trt_ros.system.files import read_small
 
 MAX_ANNOTATION_BYTES = 2 << 30

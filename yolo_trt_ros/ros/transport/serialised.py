@@ -1,6 +1,6 @@
 """Serialised messages in and out: the one door to our own calls into rcl.
 
-Those calls (rcl.py, receiver.py) lean on C structs and on rclpy's private parts, so they are made
+Those calls (rcl.py) lean on C structs and on rclpy's private parts, so they are made
 only where we have checked both. Elsewhere plain rclpy does the same, with more copies.
 """
 
@@ -66,7 +66,7 @@ class Subscription:
     ) -> None:
         self._node, self._receiver = node, None
         if into and rcl_is_checked():
-            from yolo_trt_ros.ros.transport.receiver import NotForTheExecutor, Receiver
+            from yolo_trt_ros.ros.transport.rcl import NotForTheExecutor, Receiver
 
             self._subscription = create(lambda message: None, NotForTheExecutor())
             self._receiver = Receiver(node.context, self._subscription, callback, into, on_gap)

@@ -15,7 +15,7 @@ from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
-from yolo_trt_ros.models.views.ignore_mask import IgnoreMask
+from yolo_trt_ros.models.views.framing import IgnoreMask
 from yolo_trt_ros.runners.cuda.rows import StoredPixels
 
 FAMILIES = ("packed", "mono16", "yuv422", "nv", "bayer")

@@ -10,7 +10,7 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.gpu.compiler import cached_cubin
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import Memory
-from yolo_trt_ros.models.views.ignore_mask import IgnoreMask
+from yolo_trt_ros.models.views.framing import IgnoreMask
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES, Jobs
 from yolo_trt_ros.runners.cuda.program import program_source
 from yolo_trt_ros.runners.tasks.task import Task

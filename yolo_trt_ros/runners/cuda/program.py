@@ -14,7 +14,7 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Preprocessing
 from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
 from yolo_trt_ros.models.views.framing import MAX_TILES_A_SIDE
-from yolo_trt_ros.runners.cpu import merge
+from yolo_trt_ros.runners import merge
 from yolo_trt_ros.runners.cuda.job import (
     INPUT_MEMBERS,
     MAX_VARIABLE_ROWS,

@@ -18,7 +18,7 @@ from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import DeviceError, FrameError, InputError
 from yolo_trt_ros.core.frame import Frame, plain_memory
-from yolo_trt_ros.gpu.bindings import capture
+from yolo_trt_ros.gpu.bindings import Graph, capture
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
@@ -28,20 +28,60 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs, further_inputs
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
 from yolo_trt_ros.runners.classifier import Classifier
-from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, Shared
+from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, OneViewBuffers, Shared
 from yolo_trt_ros.runners.cuda.buffers.pixels import COPY_THREADS, Pixels
-from yolo_trt_ros.runners.cuda.buffers.slot import Slot
 from yolo_trt_ros.runners.cuda.buffers.tiled_buffers import TiledBuffers
 from yolo_trt_ros.runners.cuda.launcher import Kernels
 from yolo_trt_ros.runners.runner import Finished
 from yolo_trt_ros.runners.tasks import task_of
 
 log = logging.getLogger(__name__)
+
 # Waking from sleep costs tens of microseconds; spinning through a long wait costs a core.
 SLEEP_IF_LONGER_SECONDS = 0.002
 MAX_PINNED_FRAME_BYTES = 128 << 20
 # For each image of the batch. A caller that keeps more label images gets copies.
 MAX_LENT_LABELS = 3
+
+
+class Slot:
+    """One submission's buffers. Several let one frame's copies overlap another's engine."""
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared, driver, batch = shared, the_gpu().driver, shared.task.model.geometry.batch
+        self.jobs = shared.kernels.new_jobs(shared.memory, batch)
+        self.places = [OneViewBuffers(shared, self.jobs.array[k : k + 1]) for k in range(batch)]
+        self._tiled: TiledBuffers | None = None
+        self.graphs: dict[int, Graph] = {}
+        flags = driver.event_flags
+        self.uploaded, self.computed, self.spinning_done = (
+            driver.Event(flags.DISABLE_TIMING) for _ in range(3)
+        )
+        self.sleeping_done = driver.Event(flags.DISABLE_TIMING | flags.BLOCKING_SYNC)
+
+    def tiled(self) -> TiledBuffers:
+        self._tiled = self._tiled or TiledBuffers(self._shared, may_capture=bool(self.graphs))
+        return self._tiled
+
+    def all_buffers(self) -> list[FrameBuffers]:
+        return [*self.places, self._tiled] if self._tiled else [*self.places]
+
+    def enqueue(self, batch: int) -> None:
+        """Everything between the uploads and the downloads, on the engine's stream."""
+        self._shared.kernels.enqueue(self.jobs, 0, batch, self._shared.kernels.after_engine)
+
+    def launch(self, batch: int) -> None:
+        if batch in self.graphs:
+            self.graphs[batch].launch()
+        else:
+            self.enqueue(batch)
+
+    def close(self) -> None:
+        for buffers in self.all_buffers():
+            buffers.close()
+        for graph in self.graphs.values():
+            graph.close()
+        self.uploaded = self.computed = self.spinning_done = self.sleeping_done = None
 
 
 @dataclass

@@ -13,16 +13,14 @@ from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
-from yolo_trt_ros.models.views.framing import Framing
-from yolo_trt_ros.models.views.ignore_mask import IgnoreMask
+from yolo_trt_ros.models.views.framing import Framing, IgnoreMask
 from yolo_trt_ros.models.views.view import View
 from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode, finite
 from yolo_trt_ros.runners.cpu.masks import PatchMasks, logit_patches, with_owners
-from yolo_trt_ros.runners.cpu.merge import merge
 from yolo_trt_ros.runners.cpu.nms import greedy_nms, oriented_nms
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES
 from yolo_trt_ros.runners.cuda.program import box_source, total_rows
-from yolo_trt_ros.runners.joining import joined_result, owners_in
+from yolo_trt_ros.runners.merge import joined_result, merge, owners_in
 from yolo_trt_ros.runners.tasks.task import Found, Kept, Task, TaskKernels
 
 

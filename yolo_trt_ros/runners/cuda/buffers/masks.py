@@ -15,7 +15,7 @@ from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.runners.cpu.masks import Patch, PatchMasks, pixel_bounds, with_owners
-from yolo_trt_ros.runners.joining import owners_in
+from yolo_trt_ros.runners.merge import owners_in
 
 
 class StoredLogits(NamedTuple):

@@ -20,7 +20,7 @@ from yolo_trt_ros.runners.cuda.buffers.frame_buffers import (
 )
 from yolo_trt_ros.runners.cuda.buffers.masks import StoredLogits
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES, describe_view
-from yolo_trt_ros.runners.joining import joined_result
+from yolo_trt_ros.runners.merge import joined_result
 
 # Each view starts with room for this many masks of its full size, and gets more when it needs it.
 FIRST_MASK_ROOM = 16

@@ -1,4 +1,4 @@
-"""The plugin of tensorrtx: a count, then records that start with a box, a score and a class."""
+"""The outputs of the decoding plugins of tensorrt_demos and tensorrtx."""
 
 from __future__ import annotations
 
@@ -8,12 +8,42 @@ import numpy as np
 
 from yolo_trt_ros.models.layout import Field, Head, Layout
 from yolo_trt_ros.models.probed_outputs import Guess, ProbedOutputs
-from yolo_trt_ros.models.row_values import are_scores, are_whole, box_format_of
+from yolo_trt_ros.models.row_values import (
+    are_scores,
+    are_whole,
+    box_format_of,
+)
 
 RECORDS = 1000
 
 
-def guesses(probed: ProbedOutputs) -> Iterator[Guess]:
+def tensorrt_demos(probed: ProbedOutputs) -> Iterator[Guess]:
+    """A flat list of x, y, w, h, objectness, class, score."""
+    if len(probed.outputs) != 1:
+        return
+    for name, values in probed.per_image(4).items():
+        if values.shape[1:] != (1, 1) or values.size % 7:
+            continue
+        rows, first = values.reshape(-1, 7), Field(name, 0, 7)
+        head = Head(
+            len(rows),
+            box=first,
+            box_format="top_left",
+            box_scale=(probed.geometry.width, probed.geometry.height),
+            objectness=first.column(4),
+            class_id=first.column(5),
+            scores=first.column(6),
+        )
+        evidence = f"'{name}' is a flat list of {len(rows)} times 7 values"
+        plausible = are_whole(rows[:, 5]) and are_scores(rows[:, [4, 6]])
+        yield Guess(
+            Layout("tensorrt_demos", (head,), None, evidence, preprocessing="darknet"),
+            objection="" if plausible else "its values are not box, objectness, class and score",
+        )
+
+
+def tensorrtx(probed: ProbedOutputs) -> Iterator[Guess]:
+    """A count, then records that start with a box, a score and a class."""
     for name, values in probed.outputs.items() if len(probed.outputs) == 1 else ():
         if values.ndim < 2 or len(values) != probed.geometry.batch:
             continue

@@ -1,1 +1,0 @@
-"""What several layouts have in common."""

@@ -1,1 +1,0 @@
-"""From recordings to pictures that are worth labelling."""
