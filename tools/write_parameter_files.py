@@ -7,7 +7,8 @@ import re
 import textwrap
 from pathlib import Path
 
-from yolo_trt_ros.settings.config import SETTINGS
+from yolo_trt_ros.settings.config import SETTINGS, Config
+from yolo_trt_ros.settings.declaration import help_of
 
 ROOT = Path(__file__).parents[1]
 LAUNCH = ROOT / "launch/detector.launch.yaml"
@@ -29,7 +30,7 @@ def default_file() -> str:
     lines = ["# Every parameter at its default. Lists are empty by default, and shown as examples."]
     lines += ["/**:", "  ros__parameters:"]
     for spec in SETTINGS.values():
-        comment = spec.help + (f" ({spec.constraint})" if spec.constraint else "")
+        comment = help_of(spec.name, Config) + (f" ({spec.constraint})" if spec.constraint else "")
         lines += textwrap.wrap(comment, 100, initial_indent="    # ", subsequent_indent="    # ")
         lines.append(
             f"    # {spec.name}: {spec.example}"
@@ -49,9 +50,15 @@ def manual_page() -> str:
         values = f"such as `{spec.example}`" if spec.example else spec.constraint
         needs = [spec.needs, " or ".join(spec.backends)]
         applies = " or ".join(f"`{each}`" for each in "".join(needs).split(" or ") if each)
-        return (
-            f"| `{spec.name}` | {default} | {values} | {spec.changes} | {applies} | {spec.help} |\n"
+        cells = (
+            f"`{spec.name}`",
+            default,
+            values,
+            spec.changes,
+            applies,
+            help_of(spec.name, Config),
         )
+        return f"| {' | '.join(cells)} |\n"
 
     return INTRODUCTION + "".join(map(row, SETTINGS.values()))
 
@@ -61,7 +68,9 @@ def launch_file() -> str:
     launched = [spec for spec in SETTINGS.values() if spec.launch]
 
     def argument(spec) -> str:
-        text = json.dumps(spec.help + (f" ({spec.constraint})" if spec.constraint else ""))
+        text = json.dumps(
+            help_of(spec.name, Config) + (f" ({spec.constraint})" if spec.constraint else "")
+        )
         return f'- arg: {{name: {spec.launch}, default: "", description: {text}}}'
 
     def parameter(spec) -> str:

@@ -20,14 +20,14 @@ _ANY = (0, 1e9)
 class Tolerances(Group):
     """what counts as the same"""
 
-    score: float = setting(
-        0.02, "How far scores may differ.", limits=(0, 1), flag="score-tolerance"
-    )
-    iou: float = setting(0.95, "The least IoU of boxes.", limits=(0, 1), flag="min-iou")
-    pixels: float = setting(
-        1.0, "Or how far each edge may move.", limits=_ANY, flag="pixel-tolerance"
-    )
-    mask_iou: float = setting(0.95, "The least IoU of masks.", limits=(0, 1), flag="min-mask-iou")
+    score: float = setting(0.02, limits=(0, 1), flag="score-tolerance")
+    """How far scores may differ."""
+    iou: float = setting(0.95, limits=(0, 1), flag="min-iou")
+    """The least IoU of boxes."""
+    pixels: float = setting(1.0, limits=_ANY, flag="pixel-tolerance")
+    """Or how far each edge may move."""
+    mask_iou: float = setting(0.95, limits=(0, 1), flag="min-mask-iou")
+    """The least IoU of masks."""
     min_score: float = 0.27  # fainter detections come and go at the threshold, and do not count
 
 

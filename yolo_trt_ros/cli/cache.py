@@ -12,7 +12,8 @@ from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.cli.shared.common import print_table
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.cache import Entry, cache_entries
-from yolo_trt_ros.settings.config import SETTINGS
+from yolo_trt_ros.settings.config import Config
+from yolo_trt_ros.settings.declaration import help_of
 from yolo_trt_ros.system.files import default_cache_dir
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="prune the longest unused down to this size",
     )
     flag("--all", action="store_true", help="prune everything")
-    common.add_path(parser, "--cache-dir", "DIR", SETTINGS["cache_dir"].help)
+    common.add_path(parser, "--cache-dir", "DIR", help_of("cache_dir", Config))
 
 
 def _unwanted(entries: list[Entry], arguments: argparse.Namespace) -> list[Entry]:

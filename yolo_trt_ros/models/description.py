@@ -52,7 +52,7 @@ TRITON = "triton://"
 
 
 def _choice(*choices: str) -> Callable[[Any], str]:
-    return lambda value: str(Setting("", "", choices=choices).scalar(_text(value)))
+    return lambda value: str(Setting("", choices=choices).scalar(_text(value)))
 
 
 def _text(value: Any) -> str:
@@ -67,7 +67,7 @@ def _tensor_name(value: Any) -> str:
 
 
 def _boolean(value: Any) -> bool:
-    return bool(Setting(False, "").scalar(str(value)))
+    return bool(Setting(False).scalar(str(value)))
 
 
 def _number(value: Any) -> float:

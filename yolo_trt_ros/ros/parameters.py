@@ -16,13 +16,13 @@ from rclpy.parameter import Parameter
 from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.settings.config import SETTINGS, Config, from_parameters
-from yolo_trt_ros.settings.declaration import START, Setting
+from yolo_trt_ros.settings.declaration import START, Setting, help_of
 from yolo_trt_ros.settings.parameter_file import named_for
 
 # Launch files pass every argument under this prefix, as text. An empty one is unset, which lets
 # the parameter file's value stand; YAML launch files cannot leave a parameter out by themselves.
 LAUNCH_PREFIX = "launch."
-_USE_SIM_TIME = Setting(False, "", name="use_sim_time")
+_USE_SIM_TIME = Setting(False, name="use_sim_time")
 
 
 def _as_in_a_file(value: Any) -> Any:
@@ -50,7 +50,7 @@ def _named_for(node: Node) -> set[str]:
 
 def _descriptor(declared: Setting) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(
-        description=declared.help,
+        description=help_of(declared.name.rpartition(".")[2], Config),
         additional_constraints=declared.constraint,
         read_only=declared.changes == START,
         # So that 1 serves for 1.0, and classes may be names or indices.

@@ -43,11 +43,8 @@ class Config(
     BuildSettings,
     ModelSettings,
 ):
-    cameras: list[str] = setting(
-        [],
-        "Camera names. Each has its own NAME.topic, NAME.transport and so on.",
-        example="[front, rear]",
-    )
+    cameras: list[str] = setting([], example="[front, rear]")
+    """Camera names. Each has its own NAME.topic, NAME.transport and so on."""
     per_camera: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # what each was given
 
     def of_camera(self, name: str) -> Config:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import os
+import re
+import sys
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
-from yolo_trt_ros.core.errors import InputError, suggestion
+from yolo_trt_ros.core.compat import cached
+from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 
 START, LIVE, RELOAD = "at start", "live", "live, reloads the model"
 # With the words that ROS reads as true and false in a parameter file.
@@ -23,7 +27,6 @@ class Setting:
     """The default's type is the setting's. A list is of words, a dict of `key=value` words."""
 
     default: Any
-    help: str
     changes: str = START
     limits: tuple[float, float] | None = None
     choices: tuple[Any, ...] = ()
@@ -110,7 +113,7 @@ def _words(value: Any, separator: str) -> list[str | int]:
 
 
 def setting(*arguments: Any, **keywords: Any) -> Any:
-    """A field of a Group. The arguments are a Setting's."""
+    """A field of a Group, with a Setting's arguments. The docstring under it is its help."""
     declared = Setting(*arguments, **keywords)
     return field(default_factory=lambda: declared.default, metadata={Setting: declared})
 
@@ -147,3 +150,18 @@ class Group:
     def _has(self, needs: str) -> bool:
         options = (each.partition(": ") for each in needs.split(" or "))
         return any(getattr(self, k) == v if v else getattr(self, k) for k, _, v in options)
+
+
+@cached
+def _docstrings(module: str) -> dict[str, str]:
+    source = inspect.getsource(sys.modules[module])
+    found = re.findall(
+        r'^    (\w+): [^=\n]+= setting\((?:(?!""").)*"""(.*?)"""', source, re.M | re.S
+    )
+    return {name: one_line(text) for name, text in found}
+
+
+def help_of(name: str, group: type[Group]) -> str:
+    """It is read from the source, and only when it is asked for."""
+    owner = next(each for each in group.__mro__ if name in vars(each).get("__annotations__", ()))
+    return _docstrings(owner.__module__)[name]

@@ -18,14 +18,14 @@ from tqdm import tqdm
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.settings.config import SETTINGS, Config
-from yolo_trt_ros.settings.declaration import Group, declared_in
+from yolo_trt_ros.settings.declaration import Group, declared_in, help_of
 from yolo_trt_ros.settings.groups import AUTO, ModelSettings
 from yolo_trt_ros.system import files, progress
 from yolo_trt_ros.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 
-MODEL_HELP = SETTINGS["model"].help
+MODEL_HELP = help_of("model", Config)
 CLOCK_SECONDS = 1.0
 # MODEL and --topic stand for the first three, and only `replay` leaves a JPEG to the GPU.
 _WITHOUT_FLAGS = ("model", "topic", "calibration_topic", "jpeg_decoder")
@@ -103,12 +103,10 @@ def add_flags(
                 declared.flag or name.replace("_", "-"),
                 defaults.get(name, declared.default),
             )
-            notes = [declared.constraint, f"default: {default}" if default else ""]
-            text = (
-                f"{declared.help} ({'; '.join(filter(None, notes))})"
-                if any(notes)
-                else declared.help
+            notes = "; ".join(
+                filter(None, (declared.constraint, default and f"default: {default}"))
             )
+            text = help_of(name, group) + f" ({notes})" * bool(notes)
             if isinstance(default, bool):
                 add(f"--{flag}", dest=name, action="store_const", const=True, help=text)
                 add(f"--no-{flag}", dest=name, action="store_const", const=False)

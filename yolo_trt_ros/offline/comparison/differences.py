@@ -27,9 +27,12 @@ MAX_ANGLE_ERROR = 0.05
 class Limits(Tolerances):
     """what counts as the same"""
 
-    min_score: float = setting(0.27, "Fainter detections may come and go.", limits=(0, 1))
-    keypoint_pixels: float = setting(3.0, "In pixels.", limits=(0, 1e9), flag="keypoint-tolerance")
-    metres: float = setting(0.05, "In metres, and m/s.", limits=(0, 1e9), flag="3d-tolerance")
+    min_score: float = setting(0.27, limits=(0, 1))
+    """Fainter detections may come and go."""
+    keypoint_pixels: float = setting(3.0, limits=(0, 1e9), flag="keypoint-tolerance")
+    """In pixels."""
+    metres: float = setting(0.05, limits=(0, 1e9), flag="3d-tolerance")
+    """In metres, and m/s."""
 
 
 def parsed(type_name: str, data: bytes) -> Any:
