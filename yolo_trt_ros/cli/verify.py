@@ -43,10 +43,8 @@ def _measure(arguments: argparse.Namespace) -> Verification:
     pictures = list_pictures(arguments.pictures, common.topic_of(arguments))
     limits = Tolerances(**common.flags_of(arguments, Tolerances))
     limits = replace(limits, min_score=common.config_of(arguments).score_threshold + limits.score)
-    backend, precision = (
-        arguments.reference_backend or arguments.backend,
-        arguments.reference_precision,
-    )
+    backend = arguments.reference_backend or arguments.backend
+    precision = arguments.reference_precision
     plain: dict[str, object] = {"buffers": "auto", "optimization_level": None}
     if precision not in ("int8", AUTO):
         plain.update(calibration="", dla_core=None)

@@ -168,10 +168,8 @@ def uncorrected_labels(folder: Path) -> set[Path]:
     """The label files of a harvested data set that are still as the model wrote them."""
     found = set()
     with suppress(InputError, OSError, ValueError, KeyError, TypeError):
-        coco, objects = (
-            json.loads(read_small(folder / "annotations.json", 1 << 28)),
-            defaultdict(list),
-        )
+        coco = json.loads(read_small(folder / "annotations.json", 1 << 28))
+        objects = defaultdict(list)
         for each in coco["annotations"] if coco["info"]["description"] == NOTICE else ():
             objects[each["image_id"]].append(each)
         for image in coco["images"] if objects else ():
@@ -203,10 +201,8 @@ def write_data_set(
     categories = [{"id": index, "name": name} for index, name in enumerate(names, 1)]
     coco = {"images": images, "annotations": annotations, "categories": categories}
     (folder / "annotations.json").write_text(json.dumps({"info": {"description": NOTICE}, **coco}))
-    lines, first = (
-        [f"./images/{image['file_name']}\n" for image in images],
-        _first_for_validation(frames),
-    )
+    lines = [f"./images/{image['file_name']}\n" for image in images]
+    first = _first_for_validation(frames)
     data: dict[str, Any] = {}
     for split, own in (("train", lines[:first]), ("val", lines[first:])):
         if own:

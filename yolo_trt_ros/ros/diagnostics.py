@@ -82,10 +82,8 @@ class Diagnostics:
         self, camera: Camera, facts: Mapping[str, str], seconds: float
     ) -> DiagnosticStatus:
         counts, stages, faults = camera.statistics.snapshot()
-        recent, self._counts[camera.name] = (
-            counts - self._counts.get(camera.name, Counter()),
-            counts,
-        )
+        recent = counts - self._counts.get(camera.name, Counter())
+        self._counts[camera.name] = counts
         values = {"topic": camera.topic, **facts}
         values["input rate (Hz)"] = f"{recent['received'] / seconds:.1f}"
         values["output rate (Hz)"] = f"{recent['processed'] / seconds:.1f}"

@@ -32,12 +32,10 @@ class Inputs3D:
         statistics: Statistics,
         backlog: int,
     ) -> None:
-        self._node, self._locator, self._worker, self._statistics = (
-            node,
-            locator,
-            worker,
-            statistics,
-        )
+        self._node = node
+        self._locator = locator
+        self._worker = worker
+        self._statistics = statistics
         self._measurements: deque[tuple[bool, memoryview]] = deque(maxlen=HISTORY + backlog)
         self._infos: dict[str, memoryview] = {}  # by the parameter that names their topic
         self._inputs = {

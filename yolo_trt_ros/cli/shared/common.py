@@ -99,10 +99,8 @@ def add_flags(
         for name, declared in declared_in(group).items():
             if name in _WITHOUT_FLAGS and name != also:
                 continue
-            flag, default = (
-                declared.flag or name.replace("_", "-"),
-                defaults.get(name, declared.default),
-            )
+            flag = declared.flag or name.replace("_", "-")
+            default = defaults.get(name, declared.default)
             notes = "; ".join(
                 filter(None, (declared.constraint, default and f"default: {default}"))
             )

@@ -196,10 +196,8 @@ class DarknetGraph:
         if group >= groups or any(part.channels % groups for part in parts):
             raise section.error(f"cannot take group {group} of {groups} from its layers", "groups")
         for index, part in enumerate(parts if groups > 1 else []):
-            piece, channels = (
-                name if len(parts) == 1 else f"{name}_{index}",
-                part.channels // groups,
-            )
+            piece = name if len(parts) == 1 else f"{name}_{index}"
+            channels = part.channels // groups
             bounds = {"start": group * channels, "end": (group + 1) * channels, "axis": 1}
             names = [self._constant(f"{piece}_{k}", [v], np.int64) for k, v in bounds.items()]
             self._add("Slice", [part.name, *names], piece)

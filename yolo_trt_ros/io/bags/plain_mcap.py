@@ -37,10 +37,8 @@ def is_plain(file: int, summary: Any) -> bool:
 
 def _places(file: int, chunk: Any, channels: Collection[int]) -> Iterator[tuple[int, int, int]]:
     """Each message's time, where its record starts, and where its chunk ends."""
-    start, end = (
-        chunk.chunk_start_offset + _CHUNK.size,
-        chunk.chunk_start_offset + chunk.chunk_length,
-    )
+    start = chunk.chunk_start_offset + _CHUNK.size
+    end = chunk.chunk_start_offset + chunk.chunk_length
     for channel, offset in chunk.message_index_offsets.items():
         if channel in channels:
             size = min(_head(file, _INDEX, offset)[-1], chunk.message_index_length)

@@ -142,11 +142,9 @@ def _family(probed: ProbedOutputs, levels: list[_Level], first: _Parts) -> str:
 def _guess(
     probed: ProbedOutputs, levels: list[_Level], parts: list[_Parts], prototypes: Prototypes | None
 ) -> Iterator[Guess]:
-    description, name, extras = (
-        probed.description,
-        _family(probed, levels, parts[0]),
-        parts[0].extras,
-    )
+    description = probed.description
+    name = _family(probed, levels, parts[0])
+    extras = parts[0].extras
     if extras and not prototypes and not description.keypoints:
         if extras.columns % 3:
             return

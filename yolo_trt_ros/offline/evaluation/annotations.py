@@ -114,10 +114,8 @@ class Annotations:
         strays: Counter[str] = Counter()
         for index, given in enumerate(objects):
             with self._reading("annotations", index):
-                picture, name = (
-                    pictures.get(str(given["image_id"])),
-                    names.get(str(given["category_id"])),
-                )
+                picture = pictures.get(str(given["image_id"]))
+                name = names.get(str(given["category_id"]))
                 if picture is None or name is None:
                     strays["image_id" if picture is None else "category_id"] += 1
                     continue

@@ -156,10 +156,8 @@ class Locator(Stage):
         """One sweep may serve several images, so the filter runs on the sensor's stamps."""
         if not (self._velocities and waiting.nearest) or waiting.result.track_ids is None:
             return None
-        stamp, ids = (
-            waiting.nearest.header.nanoseconds,
-            waiting.result.track_ids[objects.detections],
-        )
+        stamp = waiting.nearest.header.nanoseconds
+        ids = waiting.result.track_ids[objects.detections]
         with NUMPY_WORK.hold(is_urgent=False):
             sizes, cuts = objects.boxes.sizes[:, :2].max(1), objects.cut_directions()
             positions, velocities = self._velocities.update(

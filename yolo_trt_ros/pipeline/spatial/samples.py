@@ -96,10 +96,8 @@ def points_of(depth: DepthImage, camera: CameraModel, result: Result) -> np.ndar
 
 def _in_view(points: np.ndarray, to_camera: np.ndarray, camera: CameraModel) -> Samples:
     # Not a matrix product, for which BLAS would wake a thread on every core.
-    rotation, shift = (
-        to_camera[:3, :3].astype(np.float32),
-        (to_camera[:3, 3] - camera.origin).tolist(),
-    )
+    rotation = to_camera[:3, :3].astype(np.float32)
+    shift = (to_camera[:3, 3] - camera.origin).tolist()
     if points.shape[1] > 2 * REGISTERED_POINTS:
         # Most of a sweep lies beside or behind the camera, and need not be projected.
         x, z = np.einsum("ij,jn->in", rotation[::2], points)

@@ -40,10 +40,8 @@ def detection_array_3d(result: Result, context: FrameContext) -> bytes:
     """Without tracking, each id is the index of its 2D detection."""
     located, ids, class_ids = context.located, result.track_id_list(), context.class_ids(result)
     objects, poses = located.objects, _poses(located)
-    scores, covariances = (
-        result.scores[objects.detections],
-        objects.covariances().reshape(-1, 36),
-    )
+    scores = result.scores[objects.detections]
+    covariances = objects.covariances().reshape(-1, 36)
     numbers = np.column_stack([scores, poses, covariances, poses, objects.sizes()]).astype("<f8")
     message, start = CdrWriter(located.header), header_bytes(located.header) + struct.pack("<I", 1)
     message.words(len(objects))
@@ -79,10 +77,8 @@ def marker_array(result: Result, context: FrameContext) -> bytes:
         text, white = f"{result.labels[index]} {track_id or ''}".strip(), (1.0,) * 4
         _marker(message, header, "labels", index, _TEXT_VIEW_FACING, pose, LABEL_SCALE, white, text)
         if speeds[row] >= MIN_ARROW_SPEED:
-            arrow, scale = (
-                (*pose[:3], *_pointing_along(velocities[row])),
-                (speeds[row], *ARROW_WIDTHS),
-            )
+            arrow = (*pose[:3], *_pointing_along(velocities[row]))
+            scale = (speeds[row], *ARROW_WIDTHS)
             _marker(message, header, "velocities", index, _ARROW, arrow, scale, (*rgb, 1.0))
     return bytes(message)
 

@@ -144,10 +144,8 @@ class TransformBuffer:
             self._ignore("a TF message", str(error))
 
     def add(self, sample: StampedTransform, is_static: bool = False) -> None:
-        name, square = (
-            f"the transform from {sample.parent!r} to {sample.child!r}",
-            sum(v * v for v in sample.pose[3:]),
-        )
+        name = f"the transform from {sample.parent!r} to {sample.child!r}"
+        square = sum(v * v for v in sample.pose[3:])
         if not (sample.parent and sample.child) or sample.parent == sample.child:
             return self._ignore(name, "it needs two different frames")
         if not (abs(square - 1) < QUATERNION_TOLERANCE and math.isfinite(sum(sample.pose))):

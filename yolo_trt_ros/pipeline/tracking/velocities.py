@@ -81,12 +81,8 @@ def _advanced(
     states["velocity_variance"] += (
         drift - velocity_gain * covariance + has_jumped * FIRST_SPEED**2 * scales
     )
-    states["position_variance"], states["covariance"] = (
-        variance * (1 - gain),
-        covariance * (1 - gain),
-    )
-    states["stamp"], states["was_outlier"] = (
-        np.maximum(stamp, states["stamp"]),
-        is_outlier & ~has_jumped,
-    )
+    states["position_variance"] = variance * (1 - gain)
+    states["covariance"] = covariance * (1 - gain)
+    states["stamp"] = np.maximum(stamp, states["stamp"])
+    states["was_outlier"] = is_outlier & ~has_jumped
     return states

@@ -86,11 +86,9 @@ def _declared(constants: Mapping[str, bool | int | float]) -> list[str]:
 
 
 def _input_program(tensor: TensorSpec, preprocessing: Preprocessing, job: Members) -> list[str]:
-    geometry, pad, is_integer = (
-        InputGeometry.of(tensor),
-        preprocessing.pad,
-        tensor.dtype.kind != "f",
-    )
+    geometry = InputGeometry.of(tensor)
+    pad = preprocessing.pad
+    is_integer = tensor.dtype.kind != "f"
     limits = np.iinfo(tensor.dtype if is_integer else np.uint8)
     divisors, biases = preprocessing.affine(tensor)
     constants = {

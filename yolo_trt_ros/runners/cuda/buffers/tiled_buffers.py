@@ -39,10 +39,8 @@ class TiledBuffers(FrameBuffers):
         shared, memory, batch = self._shared, self._sized, self._model.geometry.batch
         self._free_sized()
         views = -(-views // batch) * batch
-        self._on_device, limit = (
-            shared.kernels.new_jobs(memory, views, leading=1),
-            shared.task.max_detections,
-        )
+        self._on_device = shared.kernels.new_jobs(memory, views, leading=1)
+        limit = shared.task.max_detections
         self.jobs, self.reports = self._on_device.array, Reports(shared.task, memory, views)
         self.jobs["report"][1:], pieces = self.reports.addresses, views * limit
         for name, struct in (("kept", "Candidate"), ("windows", "Window")):
