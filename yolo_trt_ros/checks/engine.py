@@ -86,6 +86,13 @@ def int8_disagreement(
     return ""
 
 
+def _boxes_differ(model: Model, boxes: np.ndarray, shifts: np.ndarray) -> str:
+    error = np.median(shifts / box_sizes(model, boxes).max(1).clip(1))
+    return f"its boxes are typically off by {error:.0%} of their size" * bool(
+        error > MAX_RELATIVE_ERROR
+    )
+
+
 def _chosen_rows_differ(model: Model, ours: Candidates, theirs: Candidates) -> str:
     """The graph chose and ordered these rows, perhaps with a threshold of its own."""
     best = [best_scores(c, 10).clip(0.5) for c in (ours, theirs)]
@@ -95,10 +102,8 @@ def _chosen_rows_differ(model: Model, ours: Candidates, theirs: Candidates) -> s
         return ""
     # Rounding reorders the rows, but leaves the best ones among them.
     boxes = theirs.boxes[np.argsort(-theirs.scores)[:10]]
-    shifts = abs(ours.boxes - boxes[:, None]).max(2).min(1) / box_sizes(model, boxes).max(1).clip(1)
-    if (error := np.median(shifts)) > MAX_RELATIVE_ERROR:
-        return f"its boxes are typically off by {error:.0%} of their size"
-    return ""
+    shifts = abs(ours.boxes - boxes[:, None]).max(2).min(1)
+    return _boxes_differ(model, boxes, shifts)
 
 
 def _detections_differ(model: Model, found: Outputs, expected: Outputs) -> str:
@@ -115,8 +120,5 @@ def _detections_differ(model: Model, found: Outputs, expected: Outputs) -> str:
     if (error := np.median(abs(np.log(ratios)))) > MAX_LOG_SCORE_ERROR:
         return f"its scores are typically off by a factor of {np.exp(error):.1f}"
     boxes = theirs.boxes[rows]
-    sizes = box_sizes(model, boxes)
-    shifts = abs(ours.boxes[rows] - boxes).max(1) / sizes.max(1).clip(1)
-    if (error := np.median(shifts)) > MAX_RELATIVE_ERROR:
-        return f"its boxes are typically off by {error:.0%} of their size"
-    return ""
+    shifts = abs(ours.boxes[rows] - boxes).max(1)
+    return _boxes_differ(model, boxes, shifts)
