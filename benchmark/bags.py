@@ -26,7 +26,7 @@ from yolo_trt_ros.io.image_message import IMAGE, write_image
 from yolo_trt_ros.offline.bag_cameras import find_cameras
 from yolo_trt_ros.offline.replay import Replay
 from yolo_trt_ros.pipeline.detections import class_mask
-from yolo_trt_ros.runners.runner import Finished
+from yolo_trt_ros.runners.runner import Finished, Request
 from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system.process import keep_freed_memory
 
@@ -119,10 +119,10 @@ def without_inference(work: Workload, report: Report) -> None:
     loaded = load(work.model(MAIN), backend="onnxruntime")
     result, runner = _result(loaded, work), loaded.runner
 
-    def collect(frames: list[Frame]) -> Finished:
+    def collect(requests: list[Request]) -> Finished:
         fresh = replace(result)
         fresh.instance_mask = result.instance_mask
         return Finished([fresh], {})
 
-    runner.submit, runner.collect = lambda frames, *_: frames, collect
+    runner.submit, runner.collect = list, collect
     _measure("replay without inference", loaded, work, report)

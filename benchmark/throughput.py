@@ -13,6 +13,7 @@ from benchmark.workload import BATCHES, MAIN, Workload, load
 from yolo_trt_ros import Frame
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.gpu.context import in_context
+from yolo_trt_ros.runners.runner import Request
 
 FRAMES = 320
 
@@ -37,7 +38,7 @@ def _as_received(loaded: LoadedModel, picture: np.ndarray) -> Frame:
 def _engine_and_kernels(loaded: LoadedModel, frames: list[Frame]) -> None:
     """The frames' CUDA graph, over and over, with no copy and no host work."""
     runner = loaded.runner
-    submission = runner.submit(frames, loaded.selection, True)
+    submission = runner.submit([Request(frame, loaded.selection, True) for frame in frames])
     for _ in range(FRAMES // len(frames) - 1):
         submission.slot.graphs[len(frames)].launch()
     runner.network.stream.synchronize()

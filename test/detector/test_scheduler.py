@@ -15,8 +15,8 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.scheduler import Request
 from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.runners.runner import Request
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.settings.config import Config
@@ -34,13 +34,13 @@ class Watched:
         self.gate.set()
         self._submit, self.loaded.runner.submit = self.loaded.runner.submit, self._watch
 
-    def _watch(self, frames, *others):
-        self.calls.append((threading.current_thread().name, len(frames)))
+    def _watch(self, requests):
+        self.calls.append((threading.current_thread().name, len(requests)))
         self.entered.set()
         assert self.gate.wait(30)
-        if frames[0].width == self.failing_width:
+        if requests[0].frame.width == self.failing_width:
             raise MemoryError("too wide")
-        return self._submit(frames, *others)
+        return self._submit(requests)
 
     def request(self, index, selection=None):
         return Request(

@@ -15,7 +15,7 @@ from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.detector.scheduler import Request, Scheduler
+from yolo_trt_ros.detector.scheduler import Scheduler
 from yolo_trt_ros.models.classes.selection import select
 from yolo_trt_ros.models.layout import Field, Layout
 from yolo_trt_ros.models.model import Model
@@ -23,6 +23,7 @@ from yolo_trt_ros.models.preprocessing import PRESETS
 from yolo_trt_ros.models.tensors import InputGeometry
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 from yolo_trt_ros.runners.cuda.runner import CudaRunner
+from yolo_trt_ros.runners.runner import Request
 from yolo_trt_ros.runners.tasks import TASK_CLASSES
 from yolo_trt_ros.runners.tasks.task import Found, Kept, Task, TaskKernels
 
@@ -40,7 +41,7 @@ class Bright(Task):
 
     gives = frozenset({"masks"})
 
-    def decode(self, outputs, at, selection, framing, masks):
+    def decode(self, outputs, at, request):
         labels = np.uint16(outputs.read(Field("bright", 0, 32), 32, 32) > 0.5)
         kept = Kept(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), np.zeros((0, 0)), 0, False)
         return Found(self.result(at, kept, SimpleNamespace(label_image=lambda: labels)), 0, [])

@@ -111,7 +111,7 @@ def assert_kernels_agree_with_cpu_stages(detector, pictures):
     for index, picture in enumerate(pictures):
         (result,) = detector.detect([picture])
         found += entries(index, result)
-        (reference,) = on_cpu.submit([Frame(picture)], detector._loaded.selection, True).outcomes
+        reference = on_cpu.detect(Frame(picture), loaded.selection)
         expected += entries(index, reference)[: len(result) if result.truncated else None]
     outcome = agreement(found, expected, min_score=0, score_tolerance=1e-4)
     assert outcome.counted > 20 and outcome.share >= 0.99

@@ -75,7 +75,7 @@ def int8_disagreement(
     runners = CpuRunner(model, reference, BEST_ROWS), CpuRunner(as_built, engine, BEST_ROWS)
     selection, agreement = select(model.names, FAINTEST_SCORE, 0.45), Agreement()
     for frame in pictures[:: -(-len(pictures) // INT8_PICTURES)]:
-        expected, found = (each.submit([frame], selection, True).outcomes[0] for each in runners)
+        expected, found = (each.detect(frame, selection) for each in runners)
         if isinstance(expected, Result):
             agreement.add(expected, found)
     if agreement.failures:

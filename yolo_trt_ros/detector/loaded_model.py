@@ -13,11 +13,11 @@ from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.detector.backends import choose_backend
 from yolo_trt_ros.detector.classifier import chosen_classes, classifier_source, load_classifier
-from yolo_trt_ros.detector.scheduler import Request, Scheduler
+from yolo_trt_ros.detector.scheduler import Scheduler
 from yolo_trt_ros.models.classes.selection import selection_for
 from yolo_trt_ros.models.source import ModelSource, source_of
 from yolo_trt_ros.models.views.framing import framing_of, parse_tiles
-from yolo_trt_ros.runners.runner import Outcome
+from yolo_trt_ros.runners.runner import Outcome, Request
 from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.settings.groups import DETECTOR_GROUPS
 

@@ -18,22 +18,9 @@ from typing import Any, NamedTuple
 
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import DeviceError, InputError
-from yolo_trt_ros.core.frame import Frame
-from yolo_trt_ros.models.classes.selection import Selection
-from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs
-from yolo_trt_ros.models.views.framing import PLAIN, Framing
-from yolo_trt_ros.runners.runner import Outcome, Runner
+from yolo_trt_ros.runners.runner import Outcome, Request, Runner
 
 _NOBODY, _HANDED_OVER = 0, -1  # in place of a thread's id
-
-
-class Request(NamedTuple):
-    frame: Frame
-    selection: Selection
-    masks: bool
-    context: Any = None  # the caller's own; it comes back with the outcome
-    framing: Framing = PLAIN
-    inputs: Inputs = NO_INPUTS  # for the network, beside the picture
 
 
 class Inference(NamedTuple):
@@ -189,9 +176,8 @@ class Scheduler:
                     break
                 batch.contexts[future] = request.context
                 requests.append(self._waiting.pop(future))
-        frames, (selection, *_), masks, _, framings, (inputs, *_) = zip(*requests)
         try:
-            batch.submission = self._runner.submit(frames, selection, any(masks), framings, inputs)
+            batch.submission = self._runner.submit(requests)
         except Exception as error:
             # It costs only these frames: the others finish before the runner starts afresh.
             while len(self._in_flight) > 1:

@@ -65,7 +65,7 @@ def _agreements(
     agreements = {name: Agreement() for name in networks}
     frames = sample_frames(pictures, MAX_PICTURES, options.calibration_topic or None, scaled)
     for index, frame in enumerate(frames):
-        found = {n: r.submit([frame], selection, True).outcomes[0] for n, r in runners.items()}
+        found = {n: r.detect(frame, selection) for n, r in runners.items()}
         if isinstance(expected := found["fp32"], FrameError):
             raise InputError(f"the fp32 engine fails on a calibration picture: {expected}")
         for name, outcome in found.items():

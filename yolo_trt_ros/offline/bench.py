@@ -13,10 +13,10 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.scheduler import Request
 from yolo_trt_ros.models.views.framing import PLAIN
 from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
 from yolo_trt_ros.runners.cuda.runner import CudaRunner
+from yolo_trt_ros.runners.runner import Request
 
 WARM_UP_FRAMES = 5
 

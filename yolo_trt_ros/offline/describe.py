@@ -129,7 +129,7 @@ def run_trial(
     weights, again, symptoms = np.zeros(len(frames)), 0, []
     for index, frame in enumerate(frames):
         moved, offset = _moved(frame)
-        first, second = (runner.submit([f], selection, False).outcomes[0] for f in (frame, moved))
+        first, second = (runner.detect(f, selection, False) for f in (frame, moved))
         results.append(first if isinstance(first, Result) else None)
         if not (isinstance(first, Result) and isinstance(second, Result)):
             symptoms.append("its output is unusable")

@@ -19,7 +19,7 @@ from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.scheduler import Inference, Request
+from yolo_trt_ros.detector.scheduler import Inference
 from yolo_trt_ros.io.bags.reader import Bag, BagMessage, read_ahead
 from yolo_trt_ros.io.bags.writer import bag_writer, refuse_existing
 from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
@@ -33,6 +33,7 @@ from yolo_trt_ros.pipeline.spatial.locator import Locator
 from yolo_trt_ros.pipeline.spatial.rig import BESIDE_DEPTH, topics_for_3d
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.pipeline.stage import WITHOUT_3D
+from yolo_trt_ros.runners.runner import Request
 from yolo_trt_ros.settings.config import Config
 from yolo_trt_ros.system import progress
 

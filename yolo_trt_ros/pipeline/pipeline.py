@@ -16,7 +16,7 @@ from yolo_trt_ros.core.frame import Header, brightened
 from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.detector.scheduler import Inference, Request
+from yolo_trt_ros.detector.scheduler import Inference
 from yolo_trt_ros.io.codecs.jpeg import decoded
 from yolo_trt_ros.io.image_message import ReadFrame
 from yolo_trt_ros.models.model import Model
@@ -28,6 +28,7 @@ from yolo_trt_ros.pipeline.spatial.topics import SpatialTopics
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.pipeline.stage import FrameContext, Outputs, Stage, StageSetup, Topic
 from yolo_trt_ros.pipeline.tracking.stage import Tracking
+from yolo_trt_ros.runners.runner import Request
 from yolo_trt_ros.runners.tasks import TASK_CLASSES
 from yolo_trt_ros.settings.config import Config
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Union
+from typing import Any, NamedTuple, Protocol, Union
 
 import numpy as np
 
@@ -13,10 +13,19 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs
-from yolo_trt_ros.models.views.framing import Framing
+from yolo_trt_ros.models.views.framing import PLAIN, Framing
 from yolo_trt_ros.runners.classifier import Classifier
 
 Outcome = Union[Result, FrameError]
+
+
+class Request(NamedTuple):
+    frame: Frame
+    selection: Selection
+    masks: bool
+    context: Any = None  # the caller's own; it comes back with the outcome
+    framing: Framing = PLAIN
+    inputs: Inputs = NO_INPUTS  # beside the picture; to change them, pass another mapping
 
 
 @dataclass
@@ -37,16 +46,8 @@ class Runner(Protocol):
         """Bytes to receive a frame into, which `submit` may then use without copying them. Any
         thread may ask. They must stay unchanged until the frame is collected."""
 
-    def submit(
-        self,
-        frames: Sequence[Frame],
-        selection: Selection,
-        masks: bool,
-        framings: Sequence[Framing] = (),
-        inputs: Inputs = NO_INPUTS,
-    ) -> Any:
-        """With one framing for each frame, or none. A frame with tiles comes alone. `inputs` are
-        for the network beside the picture; to change them, pass another mapping."""
+    def submit(self, requests: Sequence[Request]) -> Any:
+        """They share one selection and one `inputs`. A frame with tiles comes alone."""
 
     def collect(self, submission: Any) -> Finished: ...
 

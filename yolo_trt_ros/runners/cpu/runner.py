@@ -16,12 +16,11 @@ from yolo_trt_ros.core.frame import Frame, plain_memory
 from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
-from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs, further_inputs
-from yolo_trt_ros.models.views.framing import PLAIN, Framing
+from yolo_trt_ros.models.tensors import Inputs, further_inputs
 from yolo_trt_ros.runners.classifier import Classifier
 from yolo_trt_ros.runners.cpu.decode import ImageOutputs
 from yolo_trt_ros.runners.cpu.letterbox import letterbox
-from yolo_trt_ros.runners.runner import Finished, Outcome
+from yolo_trt_ros.runners.runner import Finished, Outcome, Request
 from yolo_trt_ros.runners.tasks import task_of
 from yolo_trt_ros.runners.tasks.task import Found
 
@@ -30,7 +29,7 @@ from yolo_trt_ros.runners.tasks.task import Found
 class _Work:
     """One frame's."""
 
-    framing: Framing
+    request: Request
     picture: np.ndarray = field(init=False)
     placements: Sequence[Placement] = ()
     found: list[Found] = field(default_factory=list)
@@ -62,36 +61,24 @@ class CpuRunner:
         yield
         self._seconds[stage] += time.perf_counter() - started
 
-    def submit(
-        self,
-        frames: Sequence[Frame],
-        selection: Selection,
-        masks: bool,
-        framings: Sequence[Framing] = (),
-        inputs: Inputs = NO_INPUTS,
-    ) -> Finished:
+    def submit(self, requests: Sequence[Request]) -> Finished:
         self._seconds = defaultdict(float)
-        feed = {**further_inputs(self._network.inputs, inputs), self._model.input.name: self._input}
-        works = [_Work(framing) for framing in framings or [PLAIN] * len(frames)]
-        for frame, work in zip(frames, works):
+        feed = further_inputs(self._network.inputs, requests[0].inputs)
+        feed[self._model.input.name] = self._input
+        works = [_Work(request) for request in requests]
+        for work, (frame, *_) in zip(works, requests):
             with self._timed("letterbox"), work.failing_alone():
                 work.picture = frame.bgr()
-                work.placements = self._model.placements(frame, work.framing)
+                work.placements = self._model.placements(frame, work.request.framing)
         views = [(work, at) for work in works for at in work.placements]
         try:
             for first in range(0, len(views), self.batch):
-                self._run_batch(views[first : first + self.batch], feed, selection, masks)
+                self._run_batch(views[first : first + self.batch], feed)
         except FrameError as error:  # a served model is out of reach
-            return Finished([error] * len(frames), {})
-        return Finished([self._outcome(work, selection) for work in works], dict(self._seconds))
+            return Finished([error] * len(works), {})
+        return Finished([self._outcome(work) for work in works], dict(self._seconds))
 
-    def _run_batch(
-        self,
-        views: Sequence[tuple[_Work, Placement]],
-        feed: Inputs,
-        selection: Selection,
-        masks: bool,
-    ) -> None:
+    def _run_batch(self, views: Sequence[tuple[_Work, Placement]], feed: Inputs) -> None:
         model = self._model
         with self._timed("letterbox"):
             for (work, at), image in zip(views, self._input):
@@ -101,21 +88,24 @@ class CpuRunner:
         for index, (work, at) in enumerate(views):
             with self._timed("decode and NMS"), work.failing_alone():
                 own = ImageOutputs(model, outputs, index)
-                work.found.append(self._task.decode(own, at, selection, work.framing, masks))
+                work.found.append(self._task.decode(own, at, work.request))
 
-    def _outcome(self, work: _Work, selection: Selection) -> Outcome:
+    def _outcome(self, work: _Work) -> Outcome:
         if work.failure:
             return work.failure
         result, views = work.found[0].result, [at.view for at in work.placements]
         with work.failing_alone():
             if len(views) > 1:
                 with self._timed("merge"):
-                    result = self._task.merge(work.found, views, selection, work.framing)
+                    result = self._task.merge(work.found, views, work.request)
             if self.classifier:
                 with self._timed("classifier"):
-                    turns = work.framing.turns
+                    selection, turns = work.request.selection, work.request.framing.turns
                     result = self.classifier.classify(result, selection, turns, work.picture)
         return work.failure or result
+
+    def detect(self, frame: Frame, selection: Selection, masks: bool = True) -> Outcome:
+        return self.submit([Request(frame, selection, masks)]).outcomes[0]
 
     def collect(self, submission: Finished) -> Finished:
         return submission

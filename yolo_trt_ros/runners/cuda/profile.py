@@ -11,8 +11,8 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.models.classes.selection import Selection
-from yolo_trt_ros.models.views.framing import PLAIN
 from yolo_trt_ros.runners.cuda.runner import CudaRunner
+from yolo_trt_ros.runners.runner import Request
 
 REPEATS = 30
 
@@ -20,13 +20,13 @@ REPEATS = 30
 @in_context
 def stage_milliseconds(runner: CudaRunner, frame: Frame, selection: Selection) -> dict[str, float]:
     """The stages run in order with an event after each, which adds a microsecond or two apiece."""
-    submission = runner.submit([frame], selection, True)
+    submission = runner.submit([request := Request(frame, selection, True)])
     runner.collect(submission)
     network, kernels, slot = runner.network, runner.kernels, submission.slot
     stream, batch = network.stream, network.batch_sizes[0]
     # The pixels are still there, but the label buffer was handed out.
     buffers = slot.places[0]
-    buffers.prepare(frame, selection, True, PLAIN, None, bool(runner.classifier))
+    buffers.prepare(request, None, bool(runner.classifier))
     buffers.evict_masks()
     slot.jobs.upload(stream)
     plain = partial(network.enqueue, batch)

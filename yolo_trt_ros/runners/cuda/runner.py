@@ -23,16 +23,15 @@ from yolo_trt_ros.gpu.context import in_context, the_gpu
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
 from yolo_trt_ros.io.codecs.jpeg import JpegFrame
-from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
-from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs, further_inputs
-from yolo_trt_ros.models.views.framing import PLAIN, Framing
+from yolo_trt_ros.models.tensors import Inputs, further_inputs
+from yolo_trt_ros.models.views.framing import Framing
 from yolo_trt_ros.runners.classifier import Classifier
 from yolo_trt_ros.runners.cuda.buffers.frame_buffers import FrameBuffers, OneViewBuffers, Shared
 from yolo_trt_ros.runners.cuda.buffers.pixels import COPY_THREADS, Pixels
 from yolo_trt_ros.runners.cuda.buffers.tiled_buffers import TiledBuffers
 from yolo_trt_ros.runners.cuda.launcher import Kernels
-from yolo_trt_ros.runners.runner import Finished
+from yolo_trt_ros.runners.runner import Finished, Request
 from yolo_trt_ros.runners.tasks import task_of
 
 log = logging.getLogger(__name__)
@@ -169,29 +168,23 @@ class CudaRunner:
             return False
 
     @in_context
-    def submit(
-        self,
-        frames: Sequence[Frame],
-        selection: Selection,
-        masks: bool,
-        framings: Sequence[Framing] = (),
-        inputs: Inputs = NO_INPUTS,
-    ) -> Submission:
-        started, framings = time.perf_counter(), framings or [PLAIN] * len(frames)
+    def submit(self, requests: Sequence[Request]) -> Submission:
+        started, inputs = time.perf_counter(), requests[0].inputs
         slot, stream = self._free[-1], self.network.stream
         if inputs is not self._inputs:  # on the engine's stream, and so after the frames before
             for name, values in further_inputs(self.network.inputs, inputs).items():
                 the_gpu().driver.memcpy_htod_async(self.network.address(name), values, stream)
             self._inputs = inputs
-        tiled = slot.tiled() if self._has_tiles(frames[0], framings[0]) else None
-        used: Sequence[FrameBuffers] = [tiled] if tiled else slot.places[: len(frames)]
+        tiled = slot.tiled() if self._has_tiles(requests[0].frame, requests[0].framing) else None
+        used: Sequence[FrameBuffers] = [tiled] if tiled else slot.places[: len(requests)]
         # Side streams pay only when there is other work to overlap with.
-        overlap = len(self._free) < self.depth or len(frames) > 1
+        overlap = len(self._free) < self.depth or len(requests) > 1
         upload = self._upload_stream if overlap else stream
-        for buffers, frame, framing in zip_equal(used, frames, framings):
+        for buffers, request in zip_equal(used, requests):
+            frame = request.frame
             is_jpeg = isinstance(frame, JpegFrame)
             pinned_at = None if is_jpeg else self._frame_pool.device_address(frame.rows)
-            buffers.prepare(frame, selection, masks, framing, pinned_at, bool(self.classifier))
+            buffers.prepare(request, pinned_at, bool(self.classifier))
         sound = [buffers for buffers in used if not buffers.failure]
         self._send([buffers.pixels for buffers in sound], upload)
         for buffers in used:
@@ -199,8 +192,8 @@ class CudaRunner:
         if tiled:
             tiled.upload_jobs(upload)
         else:
-            batch = next(size for size in self.network.batch_sizes if size >= len(frames))
-            for buffers in slot.places[len(frames) : batch]:
+            batch = next(size for size in self.network.batch_sizes if size >= len(requests))
+            for buffers in slot.places[len(requests) : batch]:
                 buffers.skip()
             slot.jobs.upload(upload)
         if overlap:

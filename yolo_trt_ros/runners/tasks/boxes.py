@@ -13,7 +13,6 @@ from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
-from yolo_trt_ros.models.views.framing import Framing, IgnoreMask
 from yolo_trt_ros.models.views.view import View
 from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode, finite
 from yolo_trt_ros.runners.cpu.masks import PatchMasks, logit_patches, with_owners
@@ -21,26 +20,19 @@ from yolo_trt_ros.runners.cpu.nms import greedy_nms, oriented_nms
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES
 from yolo_trt_ros.runners.cuda.program import box_source, total_rows
 from yolo_trt_ros.runners.merge import joined_result, merge, owners_in
+from yolo_trt_ros.runners.runner import Request
 from yolo_trt_ros.runners.tasks.task import Found, Kept, Task, TaskKernels
 
 
 class Detect(Task):
     gives = frozenset({"boxes"})
 
-    def decode(
-        self,
-        outputs: ImageOutputs,
-        at: Placement,
-        selection: Selection,
-        framing: Framing,
-        masks: bool,
-    ) -> Found:
-        kept = self._kept(outputs, at, selection, framing.ignored)
+    def decode(self, outputs: ImageOutputs, at: Placement, request: Request) -> Found:
+        kept = self._kept(outputs, at, request)
         return Found(self.result(at, kept, None), kept.strong_count, [])
 
-    def _kept(
-        self, outputs: ImageOutputs, at: Placement, selection: Selection, ignored: IgnoreMask | None
-    ) -> Kept:
+    def _kept(self, outputs: ImageOutputs, at: Placement, request: Request) -> Kept:
+        selection, ignored = request.selection, request.framing.ignored
         found = decode(self.model, outputs, selection.floors)
         if ignored or at.view.is_one_of_several:
             boxes = self._hulls(found, at)
@@ -56,14 +48,11 @@ class Detect(Task):
     def _hulls(self, found: Candidates, at: Placement) -> np.ndarray:
         return _frame_boxes(found.boxes, at)
 
-    def merge(
-        self, found: Sequence[Found], views: Sequence[View], selection: Selection, framing: Framing
-    ) -> Result:
+    def merge(self, found: Sequence[Found], views: Sequence[View], request: Request) -> Result:
         model, (parts, strong_counts, patches) = self.model, zip(*found)
-        rules = model.iou_threshold(selection.iou_threshold), model.class_agnostic
-        members, truncated = merge(
-            parts, strong_counts, views, framing, *rules, self.max_detections
-        )
+        iou = model.iou_threshold(request.selection.iou_threshold)
+        rules = request.framing, iou, model.class_agnostic, self.max_detections
+        members, truncated = merge(parts, strong_counts, views, *rules)
         masks = None
         if parts[0].mask_source:
             owners = (owners_in(members, view, len(own)) for view, own in enumerate(patches))
@@ -88,17 +77,10 @@ class Detect(Task):
 class Segment(Detect):
     gives = Detect.gives | {"masks"}
 
-    def decode(
-        self,
-        outputs: ImageOutputs,
-        at: Placement,
-        selection: Selection,
-        framing: Framing,
-        masks: bool,
-    ) -> Found:
-        if not (masks and (prototypes := self.model.layout.prototypes)):
-            return super().decode(outputs, at, selection, framing, masks)
-        kept = self._kept(outputs, at, selection, framing.ignored)
+    def decode(self, outputs: ImageOutputs, at: Placement, request: Request) -> Found:
+        if not (request.masks and (prototypes := self.model.layout.prototypes)):
+            return super().decode(outputs, at, request)
+        kept = self._kept(outputs, at, request)
         height, width, strong = prototypes.height, prototypes.width, slice(kept.strong_count)
         cells = outputs.read(prototypes.values, height * width, prototypes.channels)
         planes = np.rot90(cells.T.reshape(-1, height, width), at.view.turns, (1, 2))

@@ -11,14 +11,13 @@ import numpy as np
 
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import MaskSource, Result
-from yolo_trt_ros.models.classes.selection import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.row_values import SCORE_SLACK
-from yolo_trt_ros.models.views.framing import Framing
 from yolo_trt_ros.models.views.view import View
 from yolo_trt_ros.runners.cpu.decode import ImageOutputs
 from yolo_trt_ros.runners.cpu.masks import Patch
+from yolo_trt_ros.runners.runner import Request
 
 
 @dataclass
@@ -55,19 +54,10 @@ class Task(ABC):
         self.model, self.max_detections = model, max_detections
 
     @abstractmethod
-    def decode(
-        self,
-        outputs: ImageOutputs,
-        at: Placement,
-        selection: Selection,
-        framing: Framing,
-        masks: bool,
-    ) -> Found:
+    def decode(self, outputs: ImageOutputs, at: Placement, request: Request) -> Found:
         """One view's outputs, on the CPU. This is the kernels' reference."""
 
-    def merge(
-        self, found: Sequence[Found], views: Sequence[View], selection: Selection, framing: Framing
-    ) -> Result:
+    def merge(self, found: Sequence[Found], views: Sequence[View], request: Request) -> Result:
         raise FrameError(f"a model for {self.model.layout.task} takes no `tiles`; unset them")
 
     @abstractmethod

@@ -28,7 +28,7 @@ from yolo_trt_ros.runners.cuda.job import (
     record_floats,
 )
 from yolo_trt_ros.runners.cuda.launcher import Kernels
-from yolo_trt_ros.runners.runner import Outcome
+from yolo_trt_ros.runners.runner import Outcome, Request
 from yolo_trt_ros.runners.tasks.task import Kept, Task
 
 # The columns of a header, which is the struct Report.
@@ -116,17 +116,10 @@ class FrameBuffers(ABC):
         self.jobs["width"] = self.jobs["labels"] = self.jobs["logits"] = 0
         self._described = ()
 
-    def prepare(
-        self,
-        frame: Frame,
-        selection: Selection,
-        masks: bool,
-        framing: Framing,
-        pinned_at: int | None,
-        is_cropped: bool,
-    ) -> None:
+    def prepare(self, request: Request, pinned_at: int | None, is_cropped: bool) -> None:
         """After this, either `failure` is set or the pixels are to be sent."""
         self.release()
+        frame, selection, masks, _, framing, _ = request
         self.failure, self._selection, self._turns = None, selection, framing.turns
         masks = masks and "masks" in self._shared.task.gives
         try:
