@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from yolo_trt_ros.system.installed_libraries import supply_missing_libraries
+from yolo_trt_ros.system.requirements import VERSION as __version__
 
 if TYPE_CHECKING:
     from yolo_trt_ros.core.frame import Frame
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from yolo_trt_ros.detector.detector import Detector
     from yolo_trt_ros.pipeline.tracking.tracker import Tracker
 
-__all__ = ["Detector", "Frame", "Result", "Tracker"]
+__all__ = ["Detector", "Frame", "Result", "Tracker", "__version__"]
 _MODULE_OF = {
     "Detector": "detector.detector",
     "Frame": "core.frame",

@@ -1,6 +1,8 @@
 """The wheel, the shipped files, and the installer's choices."""
 
+import importlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -154,3 +156,10 @@ def test_the_installer_keeps_the_systems_numpy_opencv_and_tensorrt(tmp_path):
         "tensorrt" in name
         for name in installer.gpu_requirements(13, is_jetson=False, has_tensorrt=True)
     )
+
+
+def test_the_version_is_the_same_everywhere():
+    (stated,) = re.findall(r"<version>(.*)</version>", (ROOT / "package.xml").read_text())
+    command = [sys.executable, "-m", "yolo_trt_ros", "--version"]
+    assert subprocess.check_output(command, text=True) == f"yolo_trt {stated}\n"
+    assert importlib.import_module("yolo_trt_ros").__version__ == stated

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from yolo_trt_ros import __version__
 from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
 from yolo_trt_ros.system.installed_libraries import prefer_installed_libraries
 from yolo_trt_ros.system.process import keep_freed_memory
@@ -61,6 +62,7 @@ class _Log(logging.Handler):
 
 def _run(arguments: Sequence[str]) -> int:
     parser = _Parser("yolo_trt", description="YOLO through TensorRT, with or without ROS.")
+    parser.add_argument("--version", action="version", version=f"yolo_trt {__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
     parsers = {
         verb: verbs.add_parser(verb, help=text, description=text) for verb, text in VERBS.items()

@@ -1,7 +1,8 @@
-"""The libraries that the package needs. setup.py and the installer read this list too."""
+"""The package's version, and the libraries that it needs. setup.py and the installer read this."""
 
 from __future__ import annotations
 
+VERSION = "0.1.0"
 # These abort on import where some cores are offline, as in an AGX Orin's default power mode.
 _ABORTING_ON_ARM = ",".join(f"!=1.{minor}.*" for minor in range(19, 27))
 OLDEST_OPENCV = (4, 5, 4)
