@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmark import (
     bags,
+    choices,
     large_frames,
     latency,
     many_bags,
@@ -39,6 +40,7 @@ PARTS = {
     "start-up": resources.start_up,
     "cpu": resources.cpu,
     "messages": resources.messages,
+    "choices": choices.choices,
     "3d": spatial.spatial,
     "camera-motion": tracking.camera_motion,
     "street": tracking.street,
@@ -53,6 +55,7 @@ WITHOUT_GPU = {
     "many-bags",
     "cpu",
     "messages",
+    "choices",
     "3d",
     "camera-motion",
     "street",

@@ -36,7 +36,7 @@ class Workload:
     def engine(self, name: str, batch: int = 1) -> Path:
         path = self.folder / f"{name}-{batch}.engine"
         if not path.exists():
-            model = self.model(name) if batch == 1 else self._with_dynamic_batch(name, path)
+            model = self.model(name) if batch == 1 else self.with_dynamic_batch(name, path)
             command = [
                 sys.executable,
                 "-m",
@@ -51,7 +51,7 @@ class Workload:
             subprocess.run(command, check=True, capture_output=True)
         return path
 
-    def _with_dynamic_batch(self, name: str, beside: Path) -> Path:
+    def with_dynamic_batch(self, name: str, beside: Path) -> Path:
         """The export's reshapes start with a literal 1; a 0 there keeps whatever the batch is."""
         model = onnx.load(self.model(name))
         shapes = {node.input[1] for node in model.graph.node if node.op_type == "Reshape"}
