@@ -11,7 +11,7 @@ NEEDS = run_path(str(Path(__file__).resolve().parent / PACKAGE / "system/require
 
 setup(
     name=PACKAGE,
-    version="0.1.0",
+    version=NEEDS["VERSION"],
     description="YOLO detection and segmentation for ROS 2, through TensorRT",
     license="Apache-2.0",
     python_requires=">=3.8",
@@ -20,7 +20,7 @@ setup(
         PACKAGE: ["py.typed"],
         f"{PACKAGE}.io.bags": ["vision_msgs/*.msg"],
         f"{PACKAGE}.runners.cuda": ["kernels/*.cu"],
-        f"{PACKAGE}.models.classes": ["coco.names"],
+        f"{PACKAGE}.models": ["coco.names"],
         f"{PACKAGE}.sample": ["shapes.onnx"],
     },
     data_files=[

@@ -23,8 +23,7 @@ from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.writer import METADATA_VERSION, bag_writer
 from yolo_trt_ros.io.image_message import IMAGE, write_image
-from yolo_trt_ros.offline.bag_cameras import find_cameras
-from yolo_trt_ros.offline.replay import Replay
+from yolo_trt_ros.offline.replay import Replay, ReplayOptions
 from yolo_trt_ros.pipeline.detections import class_mask
 from yolo_trt_ros.runners.runner import Finished, Request
 from yolo_trt_ros.settings.config import Config
@@ -79,7 +78,10 @@ def _measure(name: str, loaded: LoadedModel, work: Workload, report: Report, **e
         "/class_mask": write_image(HEADER, class_mask(result, labels, len(loaded.model.names))),
     }
     with open_bag(source) as bag:
-        replay_of = partial(Replay, bag, find_cameras(bag, Config(), "/yolo"), "/yolo")
+
+        def replay_of(masks: bool) -> Replay:
+            return Replay(bag, Config(), ReplayOptions(masks=masks))
+
         jobs = {
             **engine,
             "reading": lambda: sum(1 for _ in bag.messages(["/image"])),

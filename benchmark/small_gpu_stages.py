@@ -11,7 +11,7 @@ from yolo_trt_ros import Frame
 from yolo_trt_ros.backends.tensorrt.engine_file import write_engine
 from yolo_trt_ros.engines.cache import timings_path
 from yolo_trt_ros.engines.checked_build import make_engine
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.classes import select
 from yolo_trt_ros.models.source import source_of
 from yolo_trt_ros.runners.cuda.profile import stage_milliseconds
 from yolo_trt_ros.settings.groups import BuildSettings, ModelSettings

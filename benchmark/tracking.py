@@ -13,7 +13,7 @@ from benchmark.measuring import Report, medians_ms
 from benchmark.sway import sway, swayed, video_frames
 from benchmark.workload import MAIN, Workload
 from yolo_trt_ros import Detector, Frame, Result, Tracker
-from yolo_trt_ros.models.classes.selection import WEAK_THRESHOLD
+from yolo_trt_ros.models.classes import WEAK_THRESHOLD
 from yolo_trt_ros.pipeline.tracking.camera_motion import CameraMotion, small_copy
 
 FRAMES, RATE, PERSON = 795, 10, 0

@@ -15,7 +15,7 @@ from support.scenes import assert_finds_scene
 from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.classes import select
 from yolo_trt_ros.runners.runner import Request
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene

@@ -16,7 +16,7 @@ from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.network import TensorRtNetwork
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.detector.scheduler import Scheduler
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.classes import select
 from yolo_trt_ros.models.layout import Field, Layout
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import PRESETS

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from yolo_trt_ros.core.boxes import box_iou, overlapping_pairs
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 from yolo_trt_ros.runners.runner import Outcome
 from yolo_trt_ros.settings.declaration import Group, setting
 

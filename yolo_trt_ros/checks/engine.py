@@ -12,7 +12,7 @@ from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.checks.agreement import FAINTEST_SCORE, Agreement
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.classes import select
 from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.row_values import MANY_ROWS

@@ -6,9 +6,9 @@ from collections import deque
 
 import numpy as np
 
+from yolo_trt_ros.core.boxes import box_iou
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.runners.cpu.nms import box_iou
 from yolo_trt_ros.runners.runner import Outcome
 
 IMPLAUSIBLE = "implausible"

@@ -11,6 +11,7 @@ import numpy as np
 
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.checks.engine import every_row
+from yolo_trt_ros.core.boxes import pairwise_iou
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.layout import ORIENTED
@@ -18,7 +19,6 @@ from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.tensors import size_inputs
 from yolo_trt_ros.runners.cpu.decode import Candidates
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
-from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 from yolo_trt_ros.sample.scene import Shape, moving_scene, render
 
 BINS, BEST_ROWS = 16, 10

@@ -13,13 +13,13 @@ from yolo_trt_ros.cli.shared.inputs import refuse_overwriting
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.offline.evaluation import plots
 from yolo_trt_ros.offline.evaluation.annotations import Annotations
-from yolo_trt_ros.offline.evaluation.class_figures import confusion_matrix
 from yolo_trt_ros.offline.evaluation.evaluate import (
     FEWEST_FOR_ADVICE,
     Evaluation,
     annotated_pictures,
     evaluate,
 )
+from yolo_trt_ros.offline.evaluation.matches import confusion_matrix
 from yolo_trt_ros.offline.evaluation.yolo_data import YoloData, label_file
 from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.settings.groups import RUNNING_A_MODEL

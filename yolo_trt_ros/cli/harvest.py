@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -19,8 +18,6 @@ from yolo_trt_ros.offline.harvest import Shortlist, Sighting, chosen, with_reaso
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any
 from yolo_trt_ros.settings.groups import RUNNING_A_MODEL
 from yolo_trt_ros.system.files import new_folder
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,6 +14,7 @@ from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.bags.writer import STORAGES, refuse_existing
 from yolo_trt_ros.offline.many_bags.job import Job
+from yolo_trt_ros.offline.replay import Replay, ReplayOptions
 from yolo_trt_ros.settings.config import Config, from_parameters
 from yolo_trt_ros.settings.groups import (
     DETECTOR_GROUPS,
@@ -83,8 +84,10 @@ def _job_of(arguments: argparse.Namespace) -> Job:
     if not config.model:
         raise InputError("give MODEL and BAG, or BAG and a --params-file that sets `model`")
     config.warn_of_unused()
-    options = (not arguments.no_masks, arguments.with_input, arguments.storage)
-    return Job(config, node, arguments.topics or (), *options, may_replace=arguments.redo)
+    flags = (not arguments.no_masks, arguments.with_input, arguments.storage)
+    return Job(
+        config, ReplayOptions(node, arguments.topics or (), *flags), may_replace=arguments.redo
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -101,7 +104,7 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         raise InputError(f"the video {arguments.video} would lie in the bag; put it beside it")
     with open_bag(arguments.bag[0]) as bag:
-        replay = job.replay_of(bag, arguments.video)
+        replay = Replay(bag, job.config, job.options, arguments.video)
         with common.progress_bar():
             loaded = job.load(replay)
         with loaded, common.progress_bar():

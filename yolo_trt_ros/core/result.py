@@ -94,10 +94,3 @@ class Result:
 
 def truncation_warning(result: Result) -> str:
     return f"a frame has more than max_detections ({len(result)}); the best are kept"
-
-
-def edges_reached(
-    boxes: np.ndarray, size: tuple[int, int], margin: int = 3
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each box touches the picture's left and top; and its right and bottom."""
-    return boxes[:, :2] < margin, boxes[:, 2:] > np.subtract(size, margin)

@@ -14,8 +14,7 @@ from yolo_trt_ros.checks.probe import probe_frame
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import Backend, CpuBackend, backends_for, open_engine
 from yolo_trt_ros.models import classifier as classifiers
-from yolo_trt_ros.models.classes.names import class_names
-from yolo_trt_ros.models.classes.selection import class_indices
+from yolo_trt_ros.models.classes import class_indices, class_names
 from yolo_trt_ros.models.classifier import ClassifierModel
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.layout import CLASSIFY

@@ -36,7 +36,7 @@ class Detector:
             raise TypeError(f"Detector has no keyword '{name}'{suggestion(name, known)}")
         settings.update(score_threshold=score_threshold, iou_threshold=iou_threshold)
         self._loaded = LoadedModel(
-            Config(str(model), backend=backend, precision=precision, **settings)
+            Config(model=str(model), backend=backend, precision=precision, **settings)
         )
         self._lock = threading.RLock()
         self._is_closed = self._is_lost = False

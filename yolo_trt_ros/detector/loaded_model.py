@@ -14,7 +14,7 @@ from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.detector.backends import choose_backend
 from yolo_trt_ros.detector.classifier import chosen_classes, classifier_source, load_classifier
 from yolo_trt_ros.detector.scheduler import Scheduler
-from yolo_trt_ros.models.classes.selection import selection_for
+from yolo_trt_ros.models.classes import selection_for
 from yolo_trt_ros.models.source import ModelSource, source_of
 from yolo_trt_ros.models.views.framing import framing_of, parse_tiles
 from yolo_trt_ros.runners.runner import Outcome, Request

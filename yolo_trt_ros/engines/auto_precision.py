@@ -18,7 +18,7 @@ from yolo_trt_ros.core.errors import FrameError, InputError
 from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import in_context
 from yolo_trt_ros.io.pictures import sample_frames, shrunk
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.classes import select
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 from yolo_trt_ros.settings.groups import BuildSettings

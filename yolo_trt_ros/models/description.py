@@ -11,7 +11,7 @@ from typing import Any
 
 from yolo_trt_ros.core.compat import without_suffix
 from yolo_trt_ros.core.errors import InputError, suggestion
-from yolo_trt_ros.models.classes.names import class_names
+from yolo_trt_ros.models.classes import class_names
 from yolo_trt_ros.models.layout import CLASSIFY, TASKS
 from yolo_trt_ros.models.preprocessing import PRESETS, RESIZE_MODES, Triple
 from yolo_trt_ros.models.tensors import MAX_INPUT_SIDE

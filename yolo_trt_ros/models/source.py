@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
-from yolo_trt_ros.models.classes.names import class_names, read_labels
+from yolo_trt_ros.models.classes import class_names, read_labels
 from yolo_trt_ros.models.description import (
     TRITON,
     Description,

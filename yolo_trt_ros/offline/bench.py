@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.detector.loaded_model import LoadedModel
@@ -19,6 +18,10 @@ from yolo_trt_ros.runners.cuda.runner import CudaRunner
 from yolo_trt_ros.runners.runner import Request
 
 WARM_UP_FRAMES = 5
+
+
+def _spread(times: list[float]) -> dict[str, float]:
+    return {"median": float(np.median(times)), "p99": float(np.percentile(times, 99))}
 
 
 def measure(loaded: LoadedModel, frames: list[Frame], count: int) -> dict[str, Any]:
@@ -55,13 +58,6 @@ def measure(loaded: LoadedModel, frames: list[Frame], count: int) -> dict[str, A
         "frame": f"{frames[0].width}x{frames[0].height}",
         "detections": float(np.mean(detections)),
         "frames_per_second": rate,
-        "stages_ms": {
-            stage: dict(
-                zip_equal(
-                    ("median", "p99"), np.percentile(values[WARM_UP_FRAMES:], (50, 99)).tolist()
-                )
-            )
-            for stage, values in seconds.items()
-        },
+        "stages_ms": {stage: _spread(values[WARM_UP_FRAMES:]) for stage, values in seconds.items()},
         "on_gpu_ms": on_gpu,
     }

@@ -17,10 +17,11 @@ import numpy as np
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.checks.implausible import symptom_of
 from yolo_trt_ros.checks.probe import probe_model, probe_outputs
+from yolo_trt_ros.core.boxes import pairwise_iou
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.models.classes.selection import select
+from yolo_trt_ros.models.classes import select
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.identify import all_guesses, best_guesses
 from yolo_trt_ros.models.layouts.grids import USUAL_ANCHORS
@@ -28,7 +29,6 @@ from yolo_trt_ros.models.metadata import combined
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import PRESETS, Preprocessing
 from yolo_trt_ros.pipeline.overlay import draw_overlay
-from yolo_trt_ros.runners.cpu.nms import pairwise_iou
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 from yolo_trt_ros.system import progress
 

@@ -15,10 +15,10 @@ import cv2
 import numpy as np
 import yaml
 
+from yolo_trt_ros.core.boxes import box_iou, overlapping_pairs
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 from yolo_trt_ros.system.files import read_small, read_text
 
 SAME_OBJECT_IOU = 0.3

@@ -26,7 +26,7 @@ from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, LABEL_INFO, ReadFrame, read_frame
 from yolo_trt_ros.io.image_stream import ImageStream, RateLimit
 from yolo_trt_ros.io.overlay_files import video_writer
-from yolo_trt_ros.offline.bag_cameras import BagCamera, transform_topics
+from yolo_trt_ros.offline.bag_cameras import BagCamera, find_cameras, transform_topics
 from yolo_trt_ros.pipeline.detections import label_info
 from yolo_trt_ros.pipeline.pipeline import TOPICS, Pipeline
 from yolo_trt_ros.pipeline.spatial.locator import Locator
@@ -132,24 +132,27 @@ def _frame_rate(bag: Bag, camera: _ReplayedCamera) -> float:
     return min(rate, camera.rate_limit.max_rate or rate)
 
 
+class ReplayOptions(NamedTuple):
+    node: str = "/yolo"
+    topics: Sequence[str] = ()  # the --topic flags
+    masks: bool = True
+    with_input: bool = False
+    storage: str | None = None
+
+
 class Replay:
     """One run. It is made before the model is loaded, so that a missing library shows at once."""
 
     def __init__(
-        self,
-        bag: Bag,
-        cameras: Sequence[BagCamera],
-        node_name: str,
-        masks: bool = True,
-        video: Path | None = None,
-        with_input: bool = False,
-        storage: str | None = None,
+        self, bag: Bag, config: Config, options: ReplayOptions, video: Path | None = None
     ) -> None:
+        node_name, topics, masks, with_input, storage = options
+        cameras = find_cameras(bag, config, node_name, topics)
         self._storage, self.first_topic = storage or bag.storage, cameras[0].config.topic
         self._bag, self._video, self._labels_topic = bag, video, f"{node_name}/label_info"
         if video:
             refuse_existing(video)
-        self._score_threshold = cameras[0].config.score_threshold
+        self._score_threshold = config.score_threshold
         self._tally = Tally()
         transforms = TransformBuffer()
         self._cameras = [

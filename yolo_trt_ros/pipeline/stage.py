@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame, Header
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.pipeline.spatial.transforms import TransformBuffer
 from yolo_trt_ros.settings.config import Config

@@ -27,19 +27,8 @@ from yolo_trt_ros.ros.transport.qos import reliable_publisher
 log = logging.getLogger(__name__)
 SILENT_SECONDS = 3.0
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-_COUNTS = (
-    LOST,
-    "received",
-    "processed",
-    "dropped",
-    "rate limited",
-    "overflowed",
-    "bad",
-    AWAITING_KEY_FRAME,
-    TRUNCATED,
-    WITHOUT_3D,
-    IMPLAUSIBLE,
-)
+_WARNED_OF = ("bad", AWAITING_KEY_FRAME, TRUNCATED, WITHOUT_3D, IMPLAUSIBLE)
+_COUNTS = (LOST, "received", "processed", "dropped", "rate limited", "overflowed", *_WARNED_OF)
 
 
 class Diagnostics:
@@ -88,23 +77,9 @@ class Diagnostics:
         values["input rate (Hz)"] = f"{recent['received'] / seconds:.1f}"
         values["output rate (Hz)"] = f"{recent['processed'] / seconds:.1f}"
         values.update({event: str(counts[event]) for event in _COUNTS})
-        values.update(
-            {
-                f"latency {stage} (ms)": f"{1000 * median(times):.3f}"
-                for stage, times in stages.items()
-            }
-        )
-        warnings = [
-            faults[event]
-            for event in (
-                "bad",
-                AWAITING_KEY_FRAME,
-                IMPLAUSIBLE,
-                WITHOUT_3D,
-                TRUNCATED,
-            )
-            if recent[event] and event in faults
-        ]
+        for stage, times in stages.items():
+            values[f"latency {stage} (ms)"] = f"{1000 * median(times):.3f}"
+        warnings = [faults[event] for event in _WARNED_OF if recent[event] and event in faults]
         if (
             camera.locator
             and not recent[WITHOUT_3D]

@@ -16,7 +16,7 @@ from vision_msgs.msg import LabelInfo
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Header
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.models.classes.selection import selection_for
+from yolo_trt_ros.models.classes import selection_for
 from yolo_trt_ros.pipeline.detections import label_info
 from yolo_trt_ros.ros.camera import Camera
 from yolo_trt_ros.ros.transport.qos import reliable_publisher

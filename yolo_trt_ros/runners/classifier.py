@@ -11,7 +11,7 @@ import numpy as np
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.errors import non_finite_output
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.models.classifier import ClassifierModel
 from yolo_trt_ros.models.preprocessing import Placement, place
 from yolo_trt_ros.models.views.view import Region, View

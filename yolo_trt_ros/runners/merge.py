@@ -14,10 +14,10 @@ from collections.abc import Mapping, Sequence
 import cv2
 import numpy as np
 
+from yolo_trt_ros.core.boxes import probabilistic_iou
 from yolo_trt_ros.core.result import MaskSource, Result
 from yolo_trt_ros.models.views.framing import Framing
 from yolo_trt_ros.models.views.view import View
-from yolo_trt_ros.runners.cpu.nms import probabilistic_iou
 
 # A cut detection goes before a whole one only if it scores twice as much.
 CUT_WEIGHT = 0.5

@@ -11,7 +11,7 @@ import numpy as np
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.models.tensors import NO_INPUTS, Inputs
 from yolo_trt_ros.models.views.framing import PLAIN, Framing
 from yolo_trt_ros.runners.classifier import Classifier

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from yolo_trt_ros.io.bags import indexed
+from yolo_trt_ros.io.bags import records
 from yolo_trt_ros.io.bags.reader import open_bag
 
 mcap = pytest.importorskip("mcap.writer", reason="bags need Python 3.10")
@@ -60,8 +60,8 @@ def test_a_topic_is_read_into_the_memory_given_for_it(tmp_path):
     "options", [{"enable_crcs": True}, {"compression": mcap.CompressionType.ZSTD}], ids=str
 )
 def test_other_files_are_left_to_the_library(tmp_path, options, monkeypatch):
-    monkeypatch.setattr(indexed, "plain_records", None)
-    found = indexed.records(write(tmp_path / "a.mcap", **options), None, {})
+    monkeypatch.setattr(records, "plain_records", None)
+    found = records.records(write(tmp_path / "a.mcap", **options), None, {})
     assert sorted((each.topic, each.nanoseconds, each.data) for each in found) == sorted(SENT)
 
 

@@ -20,6 +20,7 @@ from support.many_bags import (
     write_bags,
 )
 from yolo_trt_ros.offline.many_bags import job
+from yolo_trt_ros.offline.replay import ReplayOptions
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.settings.config import Config
@@ -58,7 +59,7 @@ def test_only_a_model_on_the_cpu_gets_a_workers_share_of_the_cores(
 ):
     monkeypatch.setattr(job, "LoadedModel", lambda config: config)
     values = Config(SAMPLE_MODEL, backend=backend, threads=asked)
-    settings = job.Job(values, "/yolo", [], True, False, None, cores=3).load(None)
+    settings = job.Job(values, ReplayOptions(), cores=3).load(None)
     assert settings.threads == (asked if backend == "tensorrt" else on_the_cpu)
 
 

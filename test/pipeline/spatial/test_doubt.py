@@ -7,7 +7,7 @@ from support.bags import read_results, rosbags, serialised, store, write_message
 from support.locating import Locating, xyz
 from support.sensor_messages import cloud_message, info_message, tf_message
 from support.world import OPTICAL, Block, camera_rays, cast, pose, result_of, sweep
-from yolo_trt_ros.models.classes.selection import selection_for
+from yolo_trt_ros.models.classes import selection_for
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import Shape, render
 from yolo_trt_ros.settings.config import from_parameters

@@ -8,7 +8,7 @@ import pytest
 
 from support import mot17
 from yolo_trt_ros import Tracker
-from yolo_trt_ros.runners.cpu.nms import overlapping_pairs
+from yolo_trt_ros.core.boxes import overlapping_pairs
 from yolo_trt_ros.sample.scene import Shape, render
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.system.files import MAX_TEXT_BYTES, digest, read_small, write_atomically
 
-log = logging.getLogger(__name__)
 RECORD_VERSION = 1
 
 

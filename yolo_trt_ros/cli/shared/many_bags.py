@@ -76,10 +76,7 @@ def _ready_for_workers(job: Job) -> Job:
     fingerprint = key_of(
         settings=dict(_counted(config)),
         package=[digest(file.read_bytes()) for file in sources],
-        **{
-            name: getattr(job, name)
-            for name in ("node", "topics", "masks", "with_input", "storage")
-        },
+        **job.options._asdict(),
     )
     return replace(job, config=config, fingerprint=fingerprint)
 

@@ -10,16 +10,22 @@ import heapq
 import os
 import struct
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from yolo_trt_ros.core.frame import NewMemory
-from yolo_trt_ros.io.bags.salvage import Record
 
 # What stands before the contents of these records; see mcap.dev/spec.
 _CHUNK = struct.Struct("<BQQQQIIQ")  # op, length, start, end, size, CRC, compression, size
 _INDEX = struct.Struct("<BQHI")  # op, length, channel, size
 _MESSAGE = struct.Struct("<BQHIQQ")  # op, length, channel, sequence, log time, publish time
 _MESSAGE_OP, _NOT_IN_THE_LENGTH, _CRC = 5, 9, 5
+
+
+class Record(NamedTuple):
+    topic: str
+    type: str
+    nanoseconds: int
+    data: bytes | memoryview
 
 
 def _head(file: int, layout: struct.Struct, offset: int) -> tuple[int, ...]:

@@ -14,9 +14,9 @@ from typing import NamedTuple, TypeVar
 
 from yolo_trt_ros.core.errors import InputError, one_line, suggestion
 from yolo_trt_ros.core.frame import NewMemory
-from yolo_trt_ros.io.bags import indexed
 from yolo_trt_ros.io.bags.message_types import TRANSLATIONS, Translation
-from yolo_trt_ros.io.bags.salvage import Record, salvage
+from yolo_trt_ros.io.bags.plain_mcap import Record
+from yolo_trt_ros.io.bags.records import records, salvage, topic_counts
 from yolo_trt_ros.io.bags.storage_files import is_ros_1_bag, storage_files
 from yolo_trt_ros.io.image_message import IMAGE_TYPES
 from yolo_trt_ros.system.extras import require
@@ -101,7 +101,7 @@ class Bag:
 
     def _list_topics(self, file: Path) -> None:
         try:
-            listing = indexed.topic_counts(file)
+            listing = topic_counts(file)
         except Exception as error:  # damage surfaces as any error of the storage libraries
             self._note_damage(file, error)
             seen = Counter((record.topic, record.type) for record in salvage(file))
@@ -129,7 +129,7 @@ class Bag:
         given: Counter[str] = Counter()
         if file not in self._damaged:
             try:
-                for record in indexed.records(file, topics, into):
+                for record in records(file, topics, into):
                     given[record.topic] += 1
                     yield record
                 return

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolo_trt_ros.checks.agreement import Comparison, Detections, Tolerances
+from yolo_trt_ros.core.boxes import overlapping_pairs
 from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.core.frame import MAX_SIDE
 from yolo_trt_ros.io.bags.message_types import typestore
-from yolo_trt_ros.runners.cpu.nms import overlapping_pairs
 from yolo_trt_ros.settings.declaration import setting
 
 MAX_ANGLE_ERROR = 0.05

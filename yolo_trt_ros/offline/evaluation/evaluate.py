@@ -17,11 +17,13 @@ from yolo_trt_ros.io.pictures import Picture, load_file, picture_files
 from yolo_trt_ros.models.layout import ORIENTED, SEGMENT
 from yolo_trt_ros.offline.coco import result_entries
 from yolo_trt_ros.offline.evaluation.annotations import AnnotatedPicture, Annotations
-from yolo_trt_ros.offline.evaluation.class_figures import (
+from yolo_trt_ros.offline.evaluation.matches import (
     Curve,
     confusion_of,
+    match,
+    probabilistic_ious,
+    rotated_ious,
 )
-from yolo_trt_ros.offline.evaluation.matches import match, probabilistic_ious, rotated_ious
 from yolo_trt_ros.offline.evaluation.pairing import check_positions, pair_classes, pair_paths
 from yolo_trt_ros.offline.evaluation.yolo_data import YoloData
 from yolo_trt_ros.offline.pictures import detect_each, refuse_if_any

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from yolo_trt_ros.offline.evaluation.class_figures import CONFUSION_SCORE, confusion_matrix
 from yolo_trt_ros.offline.evaluation.evaluate import Evaluation
+from yolo_trt_ros.offline.evaluation.matches import CONFUSION_SCORE, confusion_matrix
 from yolo_trt_ros.system.extras import require
 
 FILES = ("precision_recall.png", "f1.png", "confusion.png")

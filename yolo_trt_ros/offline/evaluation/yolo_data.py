@@ -15,7 +15,7 @@ import numpy as np
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.io.codecs.compressed import upright_size
 from yolo_trt_ros.io.pictures import Picture, load_file, picture_files
-from yolo_trt_ros.models.classes.names import MAX_CLASSES, class_names
+from yolo_trt_ros.models.classes import MAX_CLASSES, class_names
 from yolo_trt_ros.offline.evaluation.annotations import AnnotatedPicture
 from yolo_trt_ros.offline.harvest import uncorrected_labels
 from yolo_trt_ros.system.files import read_text, user_path

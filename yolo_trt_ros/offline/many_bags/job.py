@@ -8,7 +8,6 @@ import logging.handlers
 import os
 import shutil
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,12 +15,11 @@ from pathlib import Path
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 from yolo_trt_ros.detector.backends import choose_backend
 from yolo_trt_ros.detector.loaded_model import LoadedModel
-from yolo_trt_ros.io.bags.reader import Bag, open_bag
+from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.storage_files import present_files
 from yolo_trt_ros.io.bags.writer import move_into_place, notes_of
 from yolo_trt_ros.models.source import source_of
-from yolo_trt_ros.offline.bag_cameras import find_cameras
-from yolo_trt_ros.offline.replay import DAMAGE_NOTE, TALLY_NOTE, Replay
+from yolo_trt_ros.offline.replay import DAMAGE_NOTE, TALLY_NOTE, Replay, ReplayOptions
 from yolo_trt_ros.settings.config import SETTINGS, Config
 from yolo_trt_ros.system.files import digest, key_of
 
@@ -62,22 +60,14 @@ class BagReport:
 @dataclass(frozen=True)
 class Job:
     config: Config
-    node: str
-    topics: Sequence[str]
-    masks: bool
-    with_input: bool
-    storage: str | None
+    options: ReplayOptions
     fingerprint: str = ""  # of all that the results depend on
     may_replace: bool = False
     cores: int = 0  # one worker's share, for a model that runs on the CPU
 
-    def replay_of(self, bag: Bag, video: Path | None = None) -> Replay:
-        cameras = find_cameras(bag, self.config, self.node, self.topics)
-        return Replay(bag, cameras, self.node, self.masks, video, self.with_input, self.storage)
-
     def load(self, replay: Replay) -> LoadedModel:
         config = self.config
-        if self.topics and config.calibration and not config.calibration_topic:
+        if self.options.topics and config.calibration and not config.calibration_topic:
             config = replace(config, calibration_topic=replay.first_topic)
         backend, _ = choose_backend(config.backend, source_of(config))
         if backend.name in SETTINGS["threads"].backends:
@@ -136,7 +126,7 @@ class Worker:
         shutil.rmtree(beside := scratch_for(output), ignore_errors=True)
         with open_bag(path) as bag, ExitStack() as stack:
             stack.callback(shutil.rmtree, beside, ignore_errors=True)
-            replay, new = self._job.replay_of(bag), beside / output.name
+            replay, new = Replay(bag, self._job.config, self._job.options), beside / output.name
             report.stops_the_run = True
             self._loaded = self._loaded or self._job.load(replay)
             report.stops_the_run = False

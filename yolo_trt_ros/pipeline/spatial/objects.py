@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_trt_ros.core.result import Result, edges_reached
+from yolo_trt_ros.core.boxes import edges_reached
+from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.pipeline.spatial.box_fit import Boxes, fit_boxes
 from yolo_trt_ros.pipeline.spatial.camera_model import CameraModel
 from yolo_trt_ros.pipeline.spatial.clusters import depth_ranges

@@ -14,9 +14,9 @@ from typing import Any, Tuple
 
 import numpy as np
 
+from yolo_trt_ros.core.boxes import box_iou, overlapping_pairs
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.pipeline.tracking.tracks import NOMINAL_FRAME_SECONDS, Tracks, centres_and_sizes
-from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
 from yolo_trt_ros.settings.config import SETTINGS
 from yolo_trt_ros.system.extras import require
 

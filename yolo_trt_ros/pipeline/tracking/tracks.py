@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo_trt_ros.core.result import edges_reached
-from yolo_trt_ros.runners.cpu.nms import box_iou, overlapping_pairs
+from yolo_trt_ros.core.boxes import box_iou, edges_reached, overlapping_pairs
 
 # The noise is ByteTrack's, as shares of the box's size for each frame of 30 Hz video.
 NOMINAL_FRAME_SECONDS = 1 / 30

@@ -13,7 +13,7 @@ import numpy as np
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.core.errors import FrameError
 from yolo_trt_ros.core.frame import Frame, plain_memory
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.tensors import Inputs, further_inputs

@@ -12,7 +12,7 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import ENCODINGS
 from yolo_trt_ros.gpu.context import the_gpu
 from yolo_trt_ros.gpu.memory import Memory
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.views.framing import IgnoreMask

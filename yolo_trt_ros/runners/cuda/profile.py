@@ -10,7 +10,7 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.gpu.bindings import capture
 from yolo_trt_ros.gpu.context import in_context, the_gpu
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.runners.cuda.runner import CudaRunner
 from yolo_trt_ros.runners.runner import Request
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from yolo_trt_ros.core.boxes import greedy_nms, oriented_nms
 from yolo_trt_ros.core.result import Result
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.views.view import View
 from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode, finite
 from yolo_trt_ros.runners.cpu.masks import PatchMasks, logit_patches, with_owners
-from yolo_trt_ros.runners.cpu.nms import greedy_nms, oriented_nms
 from yolo_trt_ros.runners.cuda.job import STRUCT_BYTES
 from yolo_trt_ros.runners.cuda.program import box_source, total_rows
 from yolo_trt_ros.runners.merge import joined_result, merge, owners_in

@@ -14,7 +14,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import MaskSource, Result
 from yolo_trt_ros.gpu.memory import Memory
 from yolo_trt_ros.gpu.pinned_pool import PinnedPool
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.models.preprocessing import Placement
 from yolo_trt_ros.models.views.framing import Framing
 from yolo_trt_ros.runners.classifier import Classifier

@@ -10,7 +10,7 @@ import numpy as np
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.gpu.bindings import Graph, capture
 from yolo_trt_ros.gpu.memory import Memory
-from yolo_trt_ros.models.classes.selection import Selection
+from yolo_trt_ros.models.classes import Selection
 from yolo_trt_ros.runners.cuda.buffers.frame_buffers import (
     LOGITS,
     TRUNCATED,

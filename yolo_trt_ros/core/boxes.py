@@ -1,4 +1,4 @@
-"""Non-maximum suppression. Rows come best first; each function yields the rows that survive."""
+"""Box arithmetic. For NMS, rows come best first, and it yields those that survive."""
 
 from __future__ import annotations
 
@@ -52,24 +52,6 @@ def overlapping_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray
     return rows[meet], columns[meet]
 
 
-def greedy_nms(boxes: np.ndarray, groups: np.ndarray, iou_threshold: float) -> Iterator[int]:
-    """A kept box removes the later boxes of its group that it overlaps."""
-    left, top, right, bottom = np.ascontiguousarray(boxes.T)
-    areas = (right - left) * (bottom - top)
-    alive = np.ones(len(boxes), bool)
-    threshold = np.float32(iou_threshold)
-    for row in range(len(boxes)):
-        if not alive[row]:
-            continue
-        yield row
-        rest = slice(row + 1, None)
-        width = np.minimum(right[rest], right[row]) - np.maximum(left[rest], left[row])
-        height = np.minimum(bottom[rest], bottom[row]) - np.maximum(top[rest], top[row])
-        overlap = np.maximum(width, 0) * np.maximum(height, 0)
-        covered = overlap > threshold * (areas[rest] + areas[row] - overlap)
-        alive[rest] &= ~(covered & (groups[rest] == groups[row]))
-
-
 def _covariance(boxes: np.ndarray) -> tuple[np.ndarray, ...]:
     cos, sin = np.cos(boxes[..., 4]), np.sin(boxes[..., 4])
     along, across = boxes[..., 2] ** 2 / 12, boxes[..., 3] ** 2 / 12
@@ -86,6 +68,31 @@ def probabilistic_iou(boxes: np.ndarray, one: np.ndarray) -> np.ndarray:
     distance = (a * dy * dy + b * dx * dx - 2 * c * dx * dy) / (4 * determinant)
     distance += np.log(determinant / (4 * their_area * our_area + _EPSILON)) / 2
     return np.asarray(1 - np.sqrt(1 - np.exp(-np.maximum(distance, 0))))
+
+
+def edges_reached(
+    boxes: np.ndarray, size: tuple[int, int], margin: int = 3
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each box touches the picture's left and top; and its right and bottom."""
+    return boxes[:, :2] < margin, boxes[:, 2:] > np.subtract(size, margin)
+
+
+def greedy_nms(boxes: np.ndarray, groups: np.ndarray, iou_threshold: float) -> Iterator[int]:
+    """A kept box removes the later boxes of its group that it overlaps."""
+    left, top, right, bottom = np.ascontiguousarray(boxes.T)
+    areas = (right - left) * (bottom - top)
+    alive = np.ones(len(boxes), bool)
+    threshold = np.float32(iou_threshold)
+    for row in range(len(boxes)):
+        if not alive[row]:
+            continue
+        yield row
+        rest = slice(row + 1, None)
+        width = np.minimum(right[rest], right[row]) - np.maximum(left[rest], left[row])
+        height = np.minimum(bottom[rest], bottom[row]) - np.maximum(top[rest], top[row])
+        overlap = np.maximum(width, 0) * np.maximum(height, 0)
+        covered = overlap > threshold * (areas[rest] + areas[row] - overlap)
+        alive[rest] &= ~(covered & (groups[rest] == groups[row]))
 
 
 def oriented_nms(boxes: np.ndarray, groups: np.ndarray, iou_threshold: float) -> Iterator[int]:
