@@ -4,6 +4,7 @@ import re
 
 import cv2
 import numpy as np
+import pytest
 
 from yolo_trt_ros.core.compat import zip_equal
 
@@ -58,6 +59,8 @@ def seeded_weights(text, seed=0):
 
 def opencv_rows(cfg, weights, network_picture):
     """Every row's corners in network pixels, best score and class."""
+    if not hasattr(cv2.dnn, "readNetFromDarknet"):
+        pytest.skip(f"OpenCV {cv2.__version__} has no Darknet importer, which is the reference")
     network = cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
     network.setInput(cv2.dnn.blobFromImage(network_picture, 1 / 255, swapRB=True))
     rows = np.vstack(network.forward(network.getUnconnectedOutLayersNames()))
