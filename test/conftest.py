@@ -6,10 +6,32 @@ import pytest
 
 from yolo_trt_ros.gpu.context import has_nvidia_gpu
 from yolo_trt_ros.sample.scene import moving_scene
+from yolo_trt_ros.system.process import usable_cores
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU with TensorRT and pycuda")
+    config.addinivalue_line(
+        "markers", "slow: left to `scripts/test --all`, as is all that uses `data`"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "data" in item.fixturenames:
+            item.add_marker("slow")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def a_share_of_the_cores():
+    """Side by side on the same cores, the libraries' threads would spin on each other."""
+    share = max(usable_cores() // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)), 1)
+    cv2.setNumThreads(share)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("onnxruntime", "litert"):
+            patch.setattr(f"yolo_trt_ros.backends.{name}.usable_cores", lambda: share)
+        yield
 
 
 def pytest_runtest_setup(item):

@@ -106,8 +106,6 @@ def test_an_engine_with_a_plugin_is_told_what_its_body_takes(data, tmp_path):
     from yolo_trt_ros.convert.graph.editing import metadata_of
     from yolo_trt_ros.settings.groups import BuildSettings
 
-    pass
-
     for source, parts, side, preset in (
         (V5, v5_parts, 640, "ultralytics"),
         (YOLOX, yolox_parts, 416, "tao"),

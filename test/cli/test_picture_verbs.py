@@ -114,7 +114,7 @@ def test_a_full_disk_leaves_the_earlier_file(pictures, tmp_path):
         ((), "required: VERB"),
         (("detekt",), "invalid choice"),
         (("detect", SAMPLE_MODEL, "/nowhere"), "/nowhere does not exist"),
-        (("detect", SAMPLE_MODEL, ".", "--score", "25"), "not from 0 to 1"),
+        (("detect", SAMPLE_MODEL, ".", "--score", "25"), "in the range 0 to 1"),
         (("convert", SAMPLE_MODEL, "-o", SAMPLE_MODEL), "is an input"),
         (("eval", SAMPLE_MODEL, ".", SAMPLE_MODEL), "no COCO annotation file"),
     ],

@@ -20,7 +20,7 @@ SCENE = moving_scene(1)
 
 
 def test_the_public_names():
-    assert yolo_trt_ros.__all__ == ["Detector", "Frame", "Result", "Tracker"]
+    assert yolo_trt_ros.__all__ == ["Detector", "Frame", "Result", "Tracker", "__version__"]
     assert SAMPLE_MODEL.stat().st_size < 1_000_000
 
 

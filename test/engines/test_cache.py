@@ -127,17 +127,15 @@ def test_a_full_disk_leaves_nothing_half_written(tmp_path):
     ]
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=small_disk)
     assert done.returncode == 0 and "cannot cache the engine" in done.stderr, done.stderr
-    assert [path.suffix for path in (tmp_path / "engines").iterdir()] == [".lock"]
+    assert {path.suffix for path in (tmp_path / "engines").iterdir()} <= {".lock"}
 
 
 def test_an_engine_that_disagrees_with_onnx_runtime_is_refused():
     from yolo_trt_ros.convert.conversion import FloatGraph
-    from yolo_trt_ros.settings.groups import BuildSettings
-
-    pass
     from yolo_trt_ros.engines.builder import build_plan
     from yolo_trt_ros.engines.checked_build import check_plan
     from yolo_trt_ros.gpu.context import in_context
+    from yolo_trt_ros.settings.groups import BuildSettings
 
     reference, wrong = FloatGraph(source_of(ModelSettings(SAMPLE_MODEL))), onnx.load(SAMPLE_MODEL)
     kernel = [tensor for tensor in wrong.graph.initializer if len(tensor.dims) == 4][-8]

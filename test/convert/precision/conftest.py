@@ -10,7 +10,7 @@ BUILD = """
 import sys
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.engines.builder import build_plan
-from yolo_trt_ros.convert.options import BuildSettings
+from yolo_trt_ros.settings.groups import BuildSettings
 
 graph = open(sys.argv[1], "rb").read()
 options = BuildSettings(sys.argv[2], batch=2, workspace_mb=1024)

@@ -56,13 +56,11 @@ def test_each_class_at_its_best_f1(evaluate, tmp_path):
 def test_the_printed_thresholds_are_ready_for_the_parameter_file(evaluate, tmp_path, monkeypatch):
     from yolo_trt_ros.settings.parameter_file import read_parameter_file
 
-    pass
-
     monkeypatch.setattr("yolo_trt_ros.offline.evaluation.evaluate.FEWEST_FOR_ADVICE", 1)
     line = evaluate()[1].splitlines()[-1]
     (file := tmp_path / "p.yaml").write_text(f"/**:\n  ros__parameters:\n    {line}\n")
     values = from_parameters(read_parameter_file(file, "/yolo"))
-    assert values["class_thresholds"] == {NAMES[0]: "0.6", "b": "0.5"}
+    assert values.class_thresholds == {NAMES[0]: "0.6", "b": "0.5"}
 
 
 def test_the_plots_are_pictures_with_something_on_them(evaluate, tmp_path):

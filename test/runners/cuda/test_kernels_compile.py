@@ -65,7 +65,7 @@ def test_other_tasks(tmp_path, target, metadata):
 def test_a_classifiers_crops(tmp_path, target):
     path = colour_classifier(tmp_path / "colours.onnx", like_ultralytics=False)
     classifier = Detector(SAMPLE_MODEL, "onnxruntime", classifier=path)._loaded.runner.classifier
-    assert b"letterbox" in compiled(crop_source(classifier.classifier), target)
+    assert b"letterbox" in compiled(crop_source(classifier.model), target)
 
 
 COMPILE_FOR_XAVIER = """
