@@ -64,6 +64,12 @@ def test_it_picks_the_right_choice_for_each_real_model(cli, data, tmp_path, capl
     assert "has no effect" not in caplog.text
 
 
+def test_a_few_pictures_do_not_overrule_the_familys_colour_order(cli, data, tmp_path):
+    model, pictures = data / "models/yolo11n.onnx", data / "calibration-photos"
+    written = described(cli, model, pictures, tmp_path / "m.yaml", "--max-pictures", 3)
+    assert written["color"] == "rgb"
+
+
 def test_it_finds_a_colour_order_and_a_range_that_the_family_does_not_have(
     cli, data, photos, tmp_path
 ):

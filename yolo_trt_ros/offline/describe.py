@@ -36,6 +36,7 @@ SHRINK, SCORE, FAINT_SCORE = 0.75, 0.25, 0.1
 # The usual choice gives way only to one that is better by this factor, and beyond chance. A model
 # copes with either resizing, so a gain there says little about how it was trained.
 MARGINS = {"layout": 1.02, "range": 1.15, "color": 1.02, "resize": 1.2}
+FEWEST_FOR_A_CLOSE_CALL = 5  # pictures
 # What a description may have to say of outputs that do not show it.
 _ANSWERS = (
     *(Description(anchors=anchors) for anchors in USUAL_ANCHORS.values()),
@@ -69,6 +70,8 @@ class Trial:
 
     def beats(self, usual: Trial, margin: float) -> bool:
         gains = self.weights - usual.weights
+        if len(gains) < FEWEST_FOR_A_CLOSE_CALL:
+            margin = 2
         is_beyond_chance = gains.sum() > gains.std() * np.sqrt(len(gains))
         return bool(is_beyond_chance and self.evidence > usual.evidence * margin)
 
