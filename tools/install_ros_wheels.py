@@ -104,7 +104,7 @@ def main() -> None:
         *(f"ros-jazzy-{name}" for name in JAZZY_PACKAGES.split()),
     ]
     tools = ["empy<4", "catkin_pkg", "lark", *([] if shutil.which("cmake") else ["cmake<4"])]
-    run(sys.executable, "-m", "pip", "install", *wheels, *tools)
+    run(sys.executable, "-m", "pip", "install", "--no-compile", *wheels, *tools)
     repoint_cmake_files()
     for package in FIELD_LISTS:
         if not (PREFIX / "share" / package / "package.xml").exists():

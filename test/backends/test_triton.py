@@ -57,6 +57,7 @@ def own_server(tmp_path):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("name", ["shapes", "any_batch", "bytes"])
+@pytest.mark.slow
 def test_a_served_model_finds_the_scene_from_any_thread(server, name, protocol):
     detector = Detector(server.address(name, protocol))
     results = detector.detect([SCENE.picture] * 2)
@@ -156,6 +157,7 @@ def test_a_late_answer_is_never_taken_for_the_next_frames(server, protocol):
     assert_finds_scene(SCENE, result.class_ids, result.boxes, result.masks)
 
 
+@pytest.mark.slow
 def test_a_server_that_comes_back_with_another_model_is_not_believed(own_server, tmp_path):
     export(SAMPLE_MODEL, own_server.repository)
     own_server.start()

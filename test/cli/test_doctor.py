@@ -11,6 +11,8 @@ import pytest
 
 from yolo_trt_ros.cli.doctor import jetpack
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

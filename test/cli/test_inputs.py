@@ -58,6 +58,7 @@ def folder(tmp_path, monkeypatch):
         "describe m.onnx in -o in/metadata.yaml",
     ],
 )
+@pytest.mark.slow
 def test_an_input_is_refused_as_an_output(cli, folder, command):
     def files():
         return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

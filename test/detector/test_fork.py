@@ -40,6 +40,7 @@ print("status", os.waitpid(child, 0)[1], "parent found", len(detector.detect([pi
 
 
 @pytest.mark.parametrize("state", ["idle", "busy"])
+@pytest.mark.slow
 def test_a_forked_child_detects_or_names_the_fork_and_can_close(backend, state):
     output = subprocess.check_output([sys.executable, "-c", FORKING, backend, state], text=True)
     works = (backend, state) == ("onnxruntime", "idle")

@@ -35,6 +35,7 @@ def assert_each_once_and_whole(scene, result, least_iou=0.75):
 
 
 @pytest.mark.parametrize(("tiles", "batched"), [("auto", True), ("6x5", True), (" 7 X 5", False)])
+@pytest.mark.slow
 def test_small_objects_are_found_once_and_whole(tmp_path, backend, tiles, batched):
     model = with_dynamic_batch(SAMPLE_MODEL, tmp_path / "m.onnx") if batched else SAMPLE_MODEL
     detector = Detector(model, backend, score_threshold=0.4, tiles=tiles)
@@ -128,6 +129,7 @@ def test_photos_on_a_4k_canvas(data, photos, backend):
 
 
 @pytest.mark.parametrize("size", [(963, 701), (1400, 810)])
+@pytest.mark.slow
 def test_no_sliver_at_a_seam_becomes_an_object(backend, size):
     detector, random = Detector(SAMPLE_MODEL, backend, tiles="auto"), np.random.default_rng(7)
     for seed in range(8):

@@ -57,6 +57,7 @@ def decoded(format_text, sent):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_frame_comes_in_order_with_its_own_stamp_and_colours(codec, options):
     assert decoded(codec, packets(codec, PICTURES, **options)) == (list(range(24)), [])
 
@@ -64,6 +65,7 @@ def test_every_frame_comes_in_order_with_its_own_stamp_and_colours(codec, option
 @pytest.mark.parametrize(
     ("codec", "format_text"), [("h264", "H.264"), ("h264", "h264;nv12;bgr8"), ("h265", "hevc")]
 )
+@pytest.mark.slow
 def test_the_format_may_be_spelled_otherwise(codec, format_text):
     assert decoded(format_text, plain_packets(codec)[:2]) == ([0, 1], [])
 
@@ -126,6 +128,7 @@ def test_without_pyav_the_extra_is_named(monkeypatch):
 @both_codecs
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(st.integers(0, 1), st.integers(0, 60), st.binary(min_size=1, max_size=6))
+@pytest.mark.slow
 def test_the_next_key_frame_mends_any_damage(codec, victim, place, junk):
     stream, stamps = ImageStream(), []
     for index, data in plain_packets(codec)[:14]:
@@ -173,6 +176,7 @@ def frames_given(codec, sent, stamp_of=lambda index: 1 + index / 30):
         (50, range(36, 53)),
     ],
 )
+@pytest.mark.slow
 def test_a_loss_that_the_numbers_hide_costs_the_frames_up_to_a_key_frame(codec, interval, lost):
     sent = long_packets(codec, interval)
     next_key = (lost[-1] // interval + 1) * interval

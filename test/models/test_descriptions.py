@@ -184,6 +184,7 @@ def test_a_classifier_is_no_yolo(cli, tmp_path):
     assert (code, errors.count("\n")) == (2, 1) and "fit no YOLO layout" in errors
 
 
+@pytest.mark.slow
 def test_an_hf_name_is_taken_from_the_hubs_cache(tmp_path):
     import os
     import subprocess
@@ -210,6 +211,7 @@ def test_an_hf_name_is_taken_from_the_hubs_cache(tmp_path):
 
 
 @pytest.mark.parametrize("revision", ["v1", "b" * 40, "refs/pr/7", "refs%2Fpr%2F7"])
+@pytest.mark.slow
 def test_a_hub_model_at_a_revision(tmp_path, revision):
     pytest.importorskip("huggingface_hub")
     repository = tmp_path / "models--owner--repo"

@@ -24,6 +24,7 @@ def open_planted(tmp_path, backend):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_each_layout_gives_the_planted_objects(open_planted, name, dtype):
     case = CASES[name]()
     outputs = {k: v.astype(dtype) if v.dtype.kind == "f" else v for k, v in case.outputs.items()}
@@ -162,6 +163,7 @@ def crowd(count, seed=0):
 @pytest.mark.parametrize(
     ("count", "limit"), [(1, 300), (600, 3000), (2049, 3000), (25200, 300), (25200, 3000)]
 )
+@pytest.mark.slow
 def test_nms_agrees_with_opencv_however_many_candidates(open_planted, count, limit):
     import cv2
 

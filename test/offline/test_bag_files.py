@@ -18,6 +18,7 @@ PICTURES = [moving_scene(k / 10).picture for k in range(10)]
 
 @pytest.mark.parametrize("storage", ["sqlite3", "mcap"])
 @pytest.mark.parametrize("name", ["run #2", "a%20b", "what?", "50% #1/out"])
+@pytest.mark.slow
 def test_any_name_holds_a_whole_bag(cli, tmp_path, storage, name):
     bag, output = write_bag(tmp_path / "in", PICTURES[:3], storage), tmp_path / name
     assert cli("replay", SAMPLE_MODEL, bag, "-o", output)[0] == 0
@@ -89,6 +90,7 @@ def test_a_video_of_one_frame_is_whole(cli, tmp_path, suffix):
         ("sqlite3", "--no-masks", 1000),
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_is_an_error_and_leaves_nothing(tmp_path, storage, flags, limit):
     write_bag(tmp_path / "in", PICTURES, storage)
     command = [sys.executable, "-m", "yolo_trt_ros", "replay", SAMPLE_MODEL, "in", "-o", "out"]

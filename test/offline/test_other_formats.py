@@ -64,6 +64,7 @@ def as_ros_1(path, messages, compression=None, slash="/"):
 
 
 @pytest.mark.parametrize(("compression", "slash"), [(None, "/"), ("BZ2", "/"), ("LZ4", "")])
+@pytest.mark.slow
 def test_a_ros_1_bag_with_depth_and_transforms(results, tmp_path, compression, slash):
     (params := tmp_path / "params.yaml").write_text(RGBD)
     flags = ("--params-file", params, "--with-input")

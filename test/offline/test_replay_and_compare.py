@@ -56,6 +56,7 @@ def assert_are_the_scenes(arrays):
         ("mcap", "file"),
     ],
 )
+@pytest.mark.slow
 def test_every_frame_of_every_kind_of_bag(replay, tmp_path, storage, compression, topic):
     output, _ = replay(write_bag(tmp_path / "in", PICTURES, storage, compression, [topic]))
     assert len(arrays := read_results(output)) == len(SCENES)
@@ -136,6 +137,7 @@ def test_our_field_lists_have_the_type_hashes_of_upstream_vision_msgs_4_1_1(name
 
 @pytest.mark.parametrize("storage", ["sqlite3", "mcap"])
 @pytest.mark.parametrize(("cut", "has_metadata"), [(True, True), (True, False), (False, False)])
+@pytest.mark.slow
 def test_a_damaged_bag_gives_what_is_readable_and_says_so(
     replay, tmp_path, storage, cut, has_metadata
 ):
@@ -185,6 +187,7 @@ def test_the_outside_bag_replays(replay, data):
     assert len(read_results(replay(data / "tiny-sqlite3.bag")[0])) == 3
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_bag(replay, tmp_path):
     peaks = []
     for count in (2, 20, 200):

@@ -148,6 +148,7 @@ def test_a_fault_is_one_line_that_names_the_fix(replay, tmp_path, flags, file, m
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_it_needs_no_rclpy(tmp_path):
     bag, file = write_messages(tmp_path / "in", rgbd_messages(SCENES[:2])), tmp_path / "p.yaml"
     file.write_text(yaml.safe_dump({"yolo": {"ros__parameters": RGBD}}))

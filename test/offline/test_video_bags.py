@@ -32,6 +32,7 @@ def checked_frames(bag):
 
 @pytest.mark.parametrize("kind", WRITERS)
 @pytest.mark.parametrize("codec", ["h264", "h265"])
+@pytest.mark.slow
 def test_replay_gives_every_frame_also_those_that_the_decoder_holds_back(
     cli, tmp_path, codec, kind
 ):
@@ -57,6 +58,7 @@ def test_a_recording_that_starts_between_key_frames_serves_as_pictures(cli, tmp_
 
 
 @pytest.mark.parametrize("verb", ["replay", "detect"])
+@pytest.mark.slow
 def test_a_bag_with_no_decodable_frame_is_refused_by_its_format(cli, tmp_path, verb):
     bag, flags = video_bag(tmp_path / "in", "h265", kept=slice(1, 8)), ("-o", tmp_path / "out")
     code, _, errors = cli(verb, SAMPLE_MODEL, bag, *flags * (verb == "replay"))

@@ -17,7 +17,10 @@ from yolo_trt_ros.sample.scene import moving_scene
 ROOT = Path(__file__).parents[2]
 UNIT = ROOT / "deploy/yolo_trt_ros.service"
 DETECT = f"yolo_trt detect {SAMPLE_MODEL} scene.png"
-pytestmark = pytest.mark.skipif(not shutil.which("colcon"), reason="colcon is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("colcon"), reason="colcon is not installed"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +35,7 @@ def shell(tmp_path_factory):
         **{k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "SUDO_USER")},
         "PYTHON": sys._base_executable,
         "CUDA_VISIBLE_DEVICES": "",
+        "PIP_COMPILE": "false",  # to be quick
         "HOME": str(home),
     }
 

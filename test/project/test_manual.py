@@ -95,6 +95,7 @@ def run_command(words, folder):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(blocks_of(p))], ids=lambda p: p.stem)
+@pytest.mark.slow
 def test_a_pages_examples_work_in_their_order(page, tmp_path, monkeypatch):
     for extra in ("matplotlib", "ray"):
         pytest.importorskip(extra)

@@ -25,6 +25,7 @@ from yolo_trt_ros.system.extras import how_to_install
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
     copy_checkout(tmp_path / "source")
     install = [

@@ -101,6 +101,7 @@ def test_a_result_bag_agrees_with_todays_replay(cli, tmp_path, storage, flags, c
         assert found == expected
 
 
+@pytest.mark.slow
 def test_a_folder_of_results_agrees_with_todays_and_can_be_redone(cli, tmp_path):
     (tmp_path / "bags/day1").mkdir(parents=True)
     for k, name in enumerate(["day1/a", "b"]):

@@ -10,6 +10,8 @@ from support.ros import image_message, labels_of
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample.scene import CLASS_NAMES, moving_scene
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("encoding", "depth_first"), [("16UC1", True), ("32FC1", False)])
 def test_boxes_and_markers_stand_where_the_objects_are(robot, encoding, depth_first):

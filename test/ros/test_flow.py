@@ -17,6 +17,8 @@ from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
+pytestmark = pytest.mark.slow
+
 PICTURE = moving_scene(1, 320, 240).picture
 # The real node around a slower model. It says when each frame was taken up.
 SLOWED = """

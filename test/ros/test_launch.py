@@ -47,6 +47,7 @@ def installed(tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 def test_colcon_installs_the_executables_and_the_shared_files(installed, robot):
     prefix = installed[-1] / "install/yolo_trt_ros"
     shipped = [

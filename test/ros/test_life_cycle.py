@@ -10,6 +10,8 @@ from std_srvs.srv import SetBool
 from support.ros import image_message
 from yolo_trt_ros.sample.scene import moving_scene
 
+pytestmark = pytest.mark.slow
+
 PICTURE = moving_scene(1).picture
 
 

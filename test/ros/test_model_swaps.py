@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from lifecycle_msgs.srv import GetState
 from rcl_interfaces.srv import SetParameters, SetParametersAtomically
 from rclpy.parameter import Parameter
@@ -12,6 +13,8 @@ from rclpy.parameter import Parameter
 from support.ros import image_message, labels_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
+
+pytestmark = pytest.mark.slow
 
 PICTURE = moving_scene(1).picture
 

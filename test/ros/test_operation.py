@@ -17,6 +17,8 @@ from support.ros import PATIENCE, image_message, labels_of
 from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 
+pytestmark = pytest.mark.slow
+
 PICTURE = moving_scene(1).picture
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import yaml
 
 from support.ros import image_message, labels_of
@@ -40,6 +41,7 @@ DIAGNOSED = {
 }
 
 
+@pytest.mark.slow
 def test_a_released_parameter_file_gives_the_released_topics_and_services(robot):
     values = yaml.safe_load(PARAMETER_FILE.read_text())["/**"]["ros__parameters"]
     robot.start(**dict(values, model=str(SAMPLE_MODEL)))

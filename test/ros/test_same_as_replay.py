@@ -25,6 +25,7 @@ TYPES = {
 STAMPED = [name for name in TYPES if name != "markers"]
 
 
+@pytest.mark.slow
 def test_every_message_is_equal(robot, cli, tmp_path, plain_rclpy):
     robot.start(
         cameras=["eye"],

@@ -23,6 +23,8 @@ from support.sensor_messages import (
 from support.world import OPTICAL, Block, camera_rays, cast, pose, sweep
 from yolo_trt_ros.sample.scene import render
 
+pytestmark = pytest.mark.slow
+
 TFMessage = pytest.importorskip("tf2_msgs.msg").TFMessage
 LENS = {"size": (320, 240), "k": (300, 300, 160, 120)}
 DEPTH_LENS = {"size": (212, 120), "k": (105, 105, 106, 60)}

@@ -19,6 +19,7 @@ def server(cli, tmp_path):
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
+@pytest.mark.slow
 def test_a_server_that_is_slow_or_restarts_costs_only_counted_frames(robot, server, protocol):
     def lose_a_frame(count):
         camera.publish(image_message(PICTURE, stamp=99))

@@ -89,6 +89,7 @@ def test_every_output_carries_the_header_also_when_empty(robot):
     assert pixels_of(instances).shape == (480, 640) and not pixels_of(instances).any()
 
 
+@pytest.mark.slow
 def test_label_info_is_latched_and_reads_a_windows_labels_file(robot, tmp_path):
     (tmp_path / "names.txt").write_bytes(
         "tennis ball\r\nKiste\r\ntraffic cône\r\n\r\n".encode("utf-8-sig")
@@ -105,6 +106,7 @@ def test_label_info_is_latched_and_reads_a_windows_labels_file(robot, tmp_path):
     assert info.threshold == 0.5
 
 
+@pytest.mark.slow
 def test_encodings_steps_and_sizes_may_change_in_mid_stream(robot):
     robot.start()
     camera, inboxes = robot.camera(), (robot.listen(), robot.listen("yolo/overlay", Image))
@@ -124,6 +126,7 @@ def test_encodings_steps_and_sizes_may_change_in_mid_stream(robot):
     assert len(tight.detections) == 3 and (boxes_of(tight) == boxes_of(loose)).all()
 
 
+@pytest.mark.slow
 def test_a_centre_maps_back_and_a_model_without_masks_does_not_advertise_them(robot, tmp_path):
     robot.start(model=str(planted_model(tmp_path / "m.onnx", {"output0": planted.yolov8()})))
     detections = robot.ask(
@@ -141,6 +144,7 @@ def test_a_centre_maps_back_and_a_model_without_masks_does_not_advertise_them(ro
     assert "mask" not in advertised()
 
 
+@pytest.mark.slow
 def test_keypoints_are_a_point_cloud(robot, tmp_path):
     rows = planted.yolov8(extras=6)
     rows[0, -6:] = np.array([150, 200, 0.5, 300, 400, 0.25])[:, None]
@@ -171,6 +175,7 @@ def test_keypoints_are_a_point_cloud(robot, tmp_path):
     assert points[2:4].tolist() == [(300, 120, 0.5, 1, 0), (600, 520, 0.25, 1, 1)]
 
 
+@pytest.mark.slow
 def test_an_oriented_box_has_its_theta(robot, tmp_path):
     rows = planted.yolov8(extras=1)
     rows[0, -1] = 0.5
@@ -188,6 +193,7 @@ def test_an_oriented_box_has_its_theta(robot, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_two_cameras_one_of_them_only_compressed_and_one_dead(robot):
     robot.start(
         cameras=["front", "rear", "dead"], front={"topic": "a/image"}, rear={"topic": "b/image"}
@@ -218,6 +224,7 @@ def test_two_cameras_one_of_them_only_compressed_and_one_dead(robot):
     robot.status("camera dead", lambda status, _: "though it has a publisher" in status.message)
 
 
+@pytest.mark.slow
 def test_the_class_masks_label_info_names_its_pixels(robot):
     robot.start()
     camera, masks, scene = robot.camera(), robot.listen("yolo/class_mask", Image), moving_scene(0)

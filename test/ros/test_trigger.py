@@ -4,11 +4,14 @@ import itertools
 import time
 
 import numpy as np
+import pytest
 from sensor_msgs.msg import CameraInfo
 from std_srvs.srv import SetBool, Trigger
 
 from support.ros import image_message, seconds
 from yolo_trt_ros.sample.scene import moving_scene
+
+pytestmark = pytest.mark.slow
 
 PICTURE = moving_scene(1, 320, 240).picture
 

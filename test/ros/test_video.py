@@ -9,6 +9,8 @@ from support.ros import boxes_of
 from support.sensor_messages import compressed_message
 from support.video import packets, scenes, video_message
 
+pytestmark = pytest.mark.slow
+
 SCENES = scenes(40)
 
 

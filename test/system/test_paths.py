@@ -51,6 +51,7 @@ def test_in_python_and_in_a_description(share, model, options):
     assert sorted(Detector(f"{ROBOT}/{model}", **options).detect([PICTURE])[0].labels) == ["y", "z"]
 
 
+@pytest.mark.slow
 def test_on_the_command_line_and_in_a_parameter_file(cli, share, tmp_path):
     assert "1 x" in cli("detect", f"{ROBOT}/m.yaml", f"{ROBOT}/scene.png")[1]
     flags = (

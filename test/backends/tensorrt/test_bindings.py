@@ -23,6 +23,7 @@ SCRIPT = Path(__file__).parents[2] / "support/check_bindings.py"
         ("tensorrt-cu13-bindings==11.4.0.106", [True, True, True]),
     ],
 )
+@pytest.mark.slow
 def test_every_name_and_call_exists(tmp_path, requirement, strongly_typed):
     if sys.version_info < (3, 9):
         pytest.skip("the check needs ast.unparse")

@@ -42,6 +42,7 @@ def quantised(source, path, **options):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("precision", ["int8", "fp16"])
+@pytest.mark.slow
 def test_they_become_graphs_that_find_the_scene_and_build(
     cli, tmp_path, assert_builds, form, precision
 ):

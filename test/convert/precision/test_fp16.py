@@ -43,6 +43,7 @@ def assert_works(detector):
 @pytest.mark.parametrize(
     ("precision", "expected"), [("fp32", TensorProto.FLOAT), ("fp16", TensorProto.FLOAT16)]
 )
+@pytest.mark.slow
 def test_the_graph_has_the_precision_asked_for(
     cli, tmp_path, assert_builds, source_is_half, precision, expected
 ):

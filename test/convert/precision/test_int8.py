@@ -37,6 +37,7 @@ def assert_works(path):
 
 
 @pytest.mark.parametrize("kind", ["folder", "video", "bag"])
+@pytest.mark.slow
 def test_calibration_goes_through_the_real_preprocessing(
     cli, tmp_path, scenes, assert_builds, kind
 ):

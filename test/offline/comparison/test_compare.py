@@ -119,6 +119,7 @@ def test_a_keypoint_that_moved(cli, replay, data, tmp_path):
     assert cli("compare", reference, other, "--keypoint-tolerance", 6)[0] == 0
 
 
+@pytest.mark.slow
 def test_two_folders_are_paired_by_name_and_summed_up_by_class(cli, replay, tmp_path):
     bags = write_bags(tmp_path / "bags", ["one/a", "one/b", "c"])
     reference = replay(bags, "reference", "--no-masks")
@@ -178,6 +179,7 @@ def assert_shows_the_worst_first_and_names_as_text(source):
     assert sum(each.get("class") == "differs" for _, each in page.tags) >= 3
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone(page):
     assert_shows_the_worst_first_and_names_as_text(page.read_text())
 

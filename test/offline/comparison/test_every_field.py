@@ -123,6 +123,7 @@ def with_change(result, topic, frame, path, amount):
     return {**result, topic: [*result[topic][:frame], message, *result[topic][frame + 1 :]]}
 
 
+@pytest.mark.slow
 def test_every_field_of_every_topic_counts(result):
     tried = 0
     for topic, messages in result.items():
@@ -140,6 +141,7 @@ def test_every_field_of_every_topic_counts(result):
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(st.data(), st.one_of(st.floats(0, 1), st.just(np.nan)))
+@pytest.mark.slow
 def test_any_change_anywhere_counts_whichever_side_has_it(result, data, amount):
     topic = data.draw(st.sampled_from(sorted(result)))
     frame = data.draw(st.integers(0, len(result[topic]) - 1))

@@ -130,6 +130,7 @@ SAME = {
 
 
 @pytest.mark.parametrize("case", SAME)
+@pytest.mark.slow
 def test_the_same_truth_gives_the_same_map(run, expected, case):
     assert run(changed(**SAME[case])) == expected
 

@@ -147,6 +147,7 @@ def test_a_linked_subfolder_counts(scored, tmp_path):
     assert scored(SAMPLE_MODEL, list(CLASS_NAMES), *shapes(), "val: val\n")["pictures"] == 3
 
 
+@pytest.mark.slow
 def test_many_class_names_take_little_memory(scored):
     names = [*CLASS_NAMES, *(f"thing {k}" for k in range(21000))]
     tracemalloc.start()

@@ -25,6 +25,8 @@ from yolo_trt_ros.sample import SAMPLE_MODEL
 from yolo_trt_ros.sample.scene import moving_scene
 from yolo_trt_ros.settings.config import Config
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["robot 1/monday", "robot 2/monday", "tuesday #2"]
 
 

@@ -16,6 +16,8 @@ from support.many_bags import (
 from support.ray_cluster import ENVIRONMENT, ray_cluster
 from yolo_trt_ros.sample import SAMPLE_MODEL
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("ray")
 pytest.importorskip("psutil")
 

@@ -32,6 +32,7 @@ def assert_refused(robot, words):
 @pytest.mark.parametrize(
     "order", ["image depth tf", "tf image depth", "depth image tf", "tf depth image"]
 )
+@pytest.mark.slow
 def test_after_the_clock_jumps_back_nothing_of_the_earlier_run_is_used(first_run, order):
     robot = Locating(target_frame="odom")
     for x, depth, seconds in ((0, BALL.depth + 1, first_run), (50, BALL.depth, 1)):

@@ -155,6 +155,7 @@ def test_a_camera_that_is_faster_than_its_lidar_gets_3d_for_every_frame():
     )
 
 
+@pytest.mark.slow
 def test_what_waits_is_bounded():
     robot, sizes = robot_with(target_frame="nowhere"), []
     robot.report = lambda event, fault: None

@@ -66,7 +66,7 @@ def test_a_plain_wall_or_another_size_gives_no_motion():
 def test_a_swaying_street_keeps_its_ids(cli, data, tmp_path):
     def ids(name, *flags):
         output = tmp_path / f"{name}{len(flags)}"
-        model = data / "models/yolov8n-seg.onnx"
+        model = data / "models/yolov5n.onnx"
         flags = ("--tracking", "--no-masks", "--classes", "person", *flags)
         assert cli("replay", model, tmp_path / name, "-o", output, *flags)[0] == 0
         return len({each.id for array in read_results(output) for each in array.detections})

@@ -45,6 +45,7 @@ def drive(velocity, sensor, turning=20, frames=36):
 
 @pytest.mark.parametrize("turning", [20, 40], ids=["in view", "cut off by the edge"])
 @pytest.mark.parametrize("sensor", ["depth", "lidar"])
+@pytest.mark.slow
 def test_a_standing_person_stands(sensor, turning):
     robot, tracks = drive((0, 0, 0), sensor, turning)
     assert np.linalg.norm(columns(tracks, VELOCITY), axis=1).max() < 0.1

@@ -4,7 +4,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 import yaml
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_player_starts_only_once_the_node_is_subscribed(robot, tmp_path):

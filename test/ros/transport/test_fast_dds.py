@@ -17,9 +17,13 @@ from yolo_trt_ros.sample.scene import moving_scene
 
 PROFILE = Path(__file__).parents[3] / "config/fastdds_large_images.xml"
 ADVICE = "for the camera export FASTRTPS_DEFAULT_PROFILES_FILE"
-pytestmark = pytest.mark.skipif(
-    "fastrtps" not in get_rmw_implementation_identifier(), reason="the middleware is not Fast DDS"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        "fastrtps" not in get_rmw_implementation_identifier(),
+        reason="the middleware is not Fast DDS",
+    ),
+]
 
 
 @pytest.mark.parametrize(("is_set_up", "segment"), [(False, 64 << 20), (True, 512 << 10)])

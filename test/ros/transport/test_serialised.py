@@ -36,6 +36,7 @@ print((read_frame(received[0])[1].bgr() == pixels).all(), "yolo_trt_ros.ros.tran
     ("distribution", "is_checked"),
     [("humble", True), ("jazzy", True), ("", True), ("iron", False), ("kilted", False)],
 )
+@pytest.mark.slow
 def test_an_image_arrives_whole_either_way(ros, request, distribution, is_checked):
     if is_checked:
         request.getfixturevalue("humble_or_jazzy")

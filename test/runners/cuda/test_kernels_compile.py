@@ -39,6 +39,7 @@ def assert_compiles(path, target, **options):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_each_layout(tmp_path, name):
     case = CASES[name]()
     path = planted_model(tmp_path / "m.onnx", case.outputs, metadata=case.metadata)
@@ -47,6 +48,7 @@ def test_each_layout(tmp_path, name):
 
 @pytest.mark.parametrize("target", [ORIN, THOR])
 @pytest.mark.parametrize("dtype", [np.float16, np.uint8])
+@pytest.mark.slow
 def test_masks_and_other_types(tmp_path, target, dtype):
     assert_compiles(
         with_io(SAMPLE_MODEL, tmp_path / "m.onnx", dtype, (np.float16, np.float32)), target
@@ -55,6 +57,7 @@ def test_masks_and_other_types(tmp_path, target, dtype):
 
 @pytest.mark.parametrize("target", [ORIN, THOR])
 @pytest.mark.parametrize("metadata", [{"task": "obb"}, {"task": "pose", "kpt_shape": [1, 3]}])
+@pytest.mark.slow
 def test_other_tasks(tmp_path, target, metadata):
     assert_compiles(
         planted_model(tmp_path / "m.onnx", {"output0": yolov8(extras=3)}, metadata=metadata), target
