@@ -69,6 +69,7 @@ def test_every_message_is_equal(robot, cli, tmp_path, plain_rclpy):
     for name, kind in TYPES.items():
         assert replayed(output, f"{node}/eye/{name}", kind) == kept[name], name
     (info,) = replayed(output, f"{node}/label_info", LabelInfo)
+    robot.until(lambda: labels, 20)
     assert (info.class_map, info.threshold) == (labels[0].class_map, 0.5)
     assert [sorted(d.id for d in a.detections) for a in kept["detections_3d"]] == [["1", "2"]] * 24
     assert ("plain rclpy" in robot.log) == plain_rclpy
