@@ -149,7 +149,7 @@ def test_without_a_gpu_auto_takes_the_cpu_and_says_why(monkeypatch, caplog, tmp_
         ({"iou_threshold": float("nan")}, "0 to 1"),
         ({"classes": ["bal"]}, "did you mean 'ball'"),
         ({"max_detections": 0}, "1 to 3000"),
-        ({"input_size": "320x320"}, "fixed at 256x192"),
+        ({"input_size": "300x300"}, "fixed at 256x192"),
     ],
 )
 def test_a_bad_setting_names_the_fix(options, message):

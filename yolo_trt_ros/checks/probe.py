@@ -98,6 +98,12 @@ def _identified(network: Network, description: Description) -> tuple[ProbedOutpu
     return probed, layout
 
 
+def unchecked_model(network: Network, description: Description) -> Model:
+    """From one run. Its input range is only the family's usual one."""
+    probed, layout = _identified(network, combined(description, network.metadata))
+    return model_of(probed, layout, layout.preprocessing)
+
+
 def _with_right_range(
     network: Network, probed: ProbedOutputs, layout: Layout, usual: str
 ) -> tuple[Model, list[Shift]]:

@@ -10,8 +10,14 @@ from onnx.external_data_helper import load_external_data_for_model
 
 from yolo_trt_ros.convert.darknet.graph import darknet_to_onnx
 from yolo_trt_ros.convert.graph.editing import STANDARD_DOMAINS, replace_all, subgraphs
+from yolo_trt_ros.convert.graph.inputs import declared_inputs
+from yolo_trt_ros.convert.graph.resize import resized
+from yolo_trt_ros.convert.graph.resize_proof import prove_resized
 from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.layout import CLASSIFY
 from yolo_trt_ros.models.source import ModelSource
+from yolo_trt_ros.models.tensors import InputGeometry, image_input
 
 MAX_ONNX_BYTES = (2 << 30) - 1
 # The newest that ONNX Runtime 1.18 opens. Exporters stamp files with their own, but later versions
@@ -56,6 +62,25 @@ def _parse(path: Path) -> onnx.ModelProto:
     return model
 
 
+def _at_asked_size(model: onnx.ModelProto, description: Description) -> onnx.ModelProto:
+    size = description.input_size
+    if size is None or description.task == CLASSIFY:
+        return model
+    image = image_input(declared_inputs(model))
+    own = InputGeometry.of(image)
+    if min(own.width, own.height) < 0 or (own.width, own.height) == size:
+        return model
+    try:
+        prove_resized(model, changed := resized(model, image, size), description)
+    except InputError as error:
+        raise InputError(
+            f"input_size is {size[0]}x{size[1]}, but the model is fixed at {own.width}x{own.height}"
+            f" and cannot be resized ({error}); use multiples of its largest stride, usually 32, "
+            "or export it at that size"
+        ) from error
+    return changed
+
+
 def read_graph(source: ModelSource) -> onnx.ModelProto:
     if source.kind == "darknet":
         return darknet_to_onnx(source.path, source.weights, source.description)
@@ -69,7 +94,7 @@ def read_graph(source: ModelSource) -> onnx.ModelProto:
             f"{source.path} keeps its weights in another file that cannot be read "
             f"({one_line(error, 200)}); copy that file beside it"
         ) from error
-    return model
+    return _at_asked_size(model, source.description)
 
 
 def side_files(path: Path) -> list[str]:

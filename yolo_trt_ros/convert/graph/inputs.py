@@ -11,18 +11,21 @@ from yolo_trt_ros.models.metadata import described_by, embed
 from yolo_trt_ros.models.tensors import TensorSpec, size_inputs
 
 
-def fix_size_inputs(model: ModelProto) -> None:
+def declared_inputs(model: ModelProto) -> dict[str, TensorSpec]:
     constants = {tensor.name for tensor in model.graph.initializer}
-    declared = {
+    return {
         value.name: TensorSpec(
             value.name,
-            tuple(dimension.dim_value for dimension in value.type.tensor_type.shape.dim),
+            tuple(each.dim_value or -1 for each in value.type.tensor_type.shape.dim),
             np.dtype(helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)),
         )
         for value in model.graph.input
         if value.name not in constants
     }
-    sizes = size_inputs(declared)
+
+
+def fix_size_inputs(model: ModelProto) -> None:
+    sizes = size_inputs(declared_inputs(model))
     model.graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in sizes.items())
     replace_all(model.graph.input, (v for v in model.graph.input if v.name not in sizes))
 

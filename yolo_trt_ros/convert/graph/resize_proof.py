@@ -1,0 +1,120 @@
+"""Is a resized graph still the user's function?
+
+Up to the heads, a picture must give like values; they are not equal, since a cell sees how far the
+edge is. From the heads on, equal values must give exactly the same objects.
+"""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork, open_session
+from yolo_trt_ros.checks.engine import every_row
+from yolo_trt_ros.checks.probe import probe_frame, unchecked_model
+from yolo_trt_ros.convert.graph.editing import Wiring, copied, keep_outputs, replace_all
+from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
+from yolo_trt_ros.convert.precision.fp32 import to_fp32
+from yolo_trt_ros.core.compat import zip_equal
+from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.core.frame import Frame
+from yolo_trt_ros.models.description import Description
+from yolo_trt_ros.models.layout import ORIENTED, POSE
+from yolo_trt_ros.models.tensors import size_inputs
+from yolo_trt_ros.runners.cpu.letterbox import input_tensor
+
+MIN_CORRELATION = 0.5
+COMPARED_ROWS, MAX_ERROR = 200, 0.02
+_NOTHING = -20.0  # as a logit
+
+
+class CutAtHeads:
+    """A graph, cut behind its last learned convolutions."""
+
+    def __init__(self, graph: ModelProto, description: Description) -> None:
+        self._graph = graph = to_fp32(without_plugin(graph))
+        self.network = OnnxRuntimeNetwork(graph.SerializeToString())
+        self.model = unchecked_model(self.network, description)
+        self._sizes = size_inputs(self.network.inputs)
+        wiring = Wiring(graph.graph)
+        learned = wiring.learned_convolutions()
+        inner = wiring.reach((n for each in learned for n in wiring.before(each)), wiring.before)
+        self._heads = [node.output[0] for node in learned if node.name not in inner]
+
+    def _feed(self, picture: np.ndarray) -> dict[str, np.ndarray]:
+        (width, height), image = self.model.input_size, self.model.input
+        canvas = np.full((height, width, 3), 114, np.uint8)
+        canvas[: len(picture), : picture.shape[1]] = picture
+        tensor = input_tensor(Frame(canvas), self.model.preprocessing, image)
+        return {**self._sizes, image.name: tensor}
+
+    def heads(self, picture: np.ndarray) -> list[np.ndarray]:
+        body = copied(self._graph)
+        keep_outputs(body.graph, map(helper.make_empty_tensor_value_info, self._heads))
+        return list(open_session(body.SerializeToString()).run(None, self._feed(picture)))
+
+    def largest_stride(self) -> int:
+        heads = self.heads(np.zeros((1, 1, 3)))
+        return int(max(self.model.input_size[0] // head.shape[-1] for head in heads))
+
+    def objects(self, heads: list[np.ndarray], origin: np.ndarray) -> np.ndarray:
+        """Rows of score, class, box and extras, the best first; places count from `origin`."""
+        tail, layout = copied(self._graph), self.model.layout
+        replace_all(tail.graph.node, (n for n in tail.graph.node if n.output[0] not in self._heads))
+        for name, values in zip_equal(self._heads, heads):
+            declared = helper.make_tensor_value_info(name, TensorProto.FLOAT, values.shape)
+            tail.graph.input.append(declared)
+        keep_outputs(tail.graph, tail.graph.output)
+        feed = {**self._feed(np.zeros((1, 1, 3))), **dict(zip_equal(self._heads, heads))}
+        outputs = open_session(tail.SerializeToString()).run(None, feed)
+        rows = every_row(self.model, dict(zip_equal((o.name for o in tail.graph.output), outputs)))
+        boxes = rows.boxes - np.append(origin, origin * (layout.task != ORIENTED))
+        extras = rows.extras.copy()
+        if layout.task == POSE:
+            points = extras.reshape(len(extras), *layout.keypoints)
+            points[..., :2] = points[..., :2] * layout.keypoint_scale - origin
+        table = np.column_stack([rows.scores, rows.class_ids, boxes, extras])
+        return np.asarray(table[np.argsort(-rows.scores)])
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Of the cells that both have. A head that gives one value everywhere is no evidence."""
+    height, width = np.minimum(first.shape[2:], second.shape[2:])
+    both = [each[0, :, :height, :width].astype(float) for each in (first, second)]
+    one, other = (each - each.mean((1, 2), keepdims=True) for each in both)
+    norms = np.linalg.norm(one) * np.linalg.norm(other)
+    return float((one * other).sum() / norms) if norms > 1e-4 else 1.0
+
+
+def _in_far_corner(heads: list[np.ndarray], others: list[np.ndarray]) -> list[np.ndarray]:
+    """Random values where the other graph has cells too, and no object elsewhere."""
+    filled, random = [], np.random.default_rng(0)
+    for head, other in zip_equal(heads, others):
+        common = np.minimum(head.shape, other.shape)
+        filled.append(np.full(head.shape, _NOTHING, np.float32))
+        filled[-1][..., -common[2] :, -common[3] :] = random.normal(size=common)
+    return filled
+
+
+def prove_resized(original: ModelProto, resized: ModelProto, description: Description) -> None:
+    """Raises an InputError with what differs."""
+    old, new = CutAtHeads(original, description), CutAtHeads(resized, description)
+    sizes = np.array([old.model.input_size, new.model.input_size])
+    picture = cv2.resize(probe_frame().bgr(), tuple(sizes.min(0).tolist()))
+    before, after = old.heads(picture), new.heads(picture)
+    for was, now in zip_equal(before, after):
+        if was.ndim != 4 or (sizes[0] * now.shape[:1:-1] != sizes[1] * was.shape[:1:-1]).any():
+            raise InputError("its heads do not keep their strides")
+    if np.mean(list(map(_correlation, before, after))) < MIN_CORRELATION:
+        raise InputError("a test picture then gives other values")
+    origins = sizes - sizes.min(0)
+    expected = old.objects(_in_far_corner(before, after), origins[0])
+    found = new.objects(_in_far_corner(after, before), origins[1])
+    if old.model.layout.task != ORIENTED:  # a graph may clip its boxes at its edges
+        boxes = expected[:, 2:6]
+        expected = expected[((boxes > 0) & (boxes < np.tile(sizes.min(0), 2))).all(1)]
+    for row in expected[:COMPARED_ROWS]:
+        near = found[abs(found[:, 0] - row[0]) < 1e-4]
+        if not np.isclose(near, row, 1e-4, MAX_ERROR).all(1).any():
+            raise InputError("its boxes then lie elsewhere")
