@@ -8,7 +8,8 @@
     description: ""
     # A file of class names, one a line, or the word coco.
     labels: ""
-    # WIDTHxHEIGHT, for a model with a dynamic input size.
+    # The network's input: WIDTHxHEIGHT, or model for its own. Empty: fitted to the camera in the
+    # node and replay, else its own.
     input_size: ""
     # TensorRT plugin libraries that the engine needs.
     # plugin_libraries: [/path/to/libyolo_layer.so]

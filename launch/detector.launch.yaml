@@ -4,6 +4,7 @@ launch:
   - arg: {name: model, default: "", description: "An .onnx, .engine, .tflite or Darknet .cfg file, hf://owner/repo/file, triton://HOST:PORT/NAME, or a YAML description."}
   - arg: {name: description, default: "", description: "A description that overrides what the file says, or the name of one in config/models."}
   - arg: {name: labels, default: "", description: "A file of class names, one a line, or the word coco."}
+  - arg: {name: input_size, default: "", description: "The network's input: WIDTHxHEIGHT, or model for its own. Empty: fitted to the camera in the node and replay, else its own."}
   - arg: {name: precision, default: "", description: "The precision of an engine that we build. auto: the fastest that agrees with fp32. (fp32, fp16, int8, auto)"}
   - arg: {name: calibration, default: "", description: "For int8 and auto: pictures, a video, a bag or a calibration cache."}
   - arg: {name: backend, default: "", description: "auto takes the CPU only where there is no NVIDIA GPU. (auto, tensorrt, onnxruntime, litert, triton)"}
@@ -66,6 +67,7 @@ launch:
             - {name: model, value: "$(var model)", type: str}
             - {name: description, value: "$(var description)", type: str}
             - {name: labels, value: "$(var labels)", type: str}
+            - {name: input_size, value: "$(var input_size)", type: str}
             - {name: precision, value: "$(var precision)", type: str}
             - {name: calibration, value: "$(var calibration)", type: str}
             - {name: backend, value: "$(var backend)", type: str}

@@ -43,6 +43,9 @@ class Backend(ABC):
         return self.note
 
     @abstractmethod
+    def check_settings(self, config: Config) -> None: ...
+
+    @abstractmethod
     def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
         """The model, its runner and its precision."""
 
@@ -53,12 +56,14 @@ class CpuBackend(Backend):
     @abstractmethod
     def open(self, source: ModelSource, config: Config) -> Network: ...
 
-    def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
+    def check_settings(self, config: Config) -> None:
         if config.buffers != "auto" or config.optimization_level is not None:
             raise InputError(
                 f"buffers and optimization_level apply to TensorRT, and this model runs on "
                 f"{self.name}; leave them unset"
             )
+
+    def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
         network = self.open(source, config)
         model = probe_source(network, source)
         return model, CpuRunner(model, network, config.max_detections), "as stored"
@@ -78,13 +83,15 @@ class TensorRt(Backend):
             ) from error
         return found
 
-    def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
+    def check_settings(self, config: Config) -> None:
         asked = config.jpeg_decoder
         if asked in ("gpu", "hardware") and not nvjpeg(asked == "hardware"):
             raise InputError(
                 f"jpeg_decoder is {asked}, but nvJPEG is missing or finds no decoder in the "
                 f"{the_gpu().name}; use auto"
             )
+
+    def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
         network, file = open_engine(source, config)
         try:
             model = probe_source(network, source)
@@ -94,7 +101,9 @@ class TensorRt(Backend):
         if choice := file.record.get("choice"):
             log.info("%s", choice)
         mapped = the_gpu().integrated if config.buffers == "auto" else config.buffers == "mapped"
-        if asked == "auto":  # an integrated GPU is small, and the engine needs all of it
+        if (
+            asked := config.jpeg_decoder
+        ) == "auto":  # an integrated GPU is small, and the engine needs all of it
             asked = "cpu" if the_gpu().integrated else "gpu"
         runner = CudaRunner(model, network, config.max_detections, config.cache_path, mapped, asked)
         return model, runner, file.record.get("options", {}).get("precision", "as built")

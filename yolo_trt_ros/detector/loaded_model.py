@@ -6,6 +6,8 @@ import logging
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from fractions import Fraction
+from operator import gt
 
 from yolo_trt_ros.checks.implausible import Watch
 from yolo_trt_ros.core.frame import Frame, brightened
@@ -13,6 +15,7 @@ from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result, truncation_warning
 from yolo_trt_ros.detector.backends import choose_backend
 from yolo_trt_ros.detector.classifier import chosen_classes, classifier_source, load_classifier
+from yolo_trt_ros.detector.fitting import Fitter, Shapes, may_be_fitted
 from yolo_trt_ros.detector.scheduler import Scheduler
 from yolo_trt_ros.models.classes import selection_for
 from yolo_trt_ros.models.source import ModelSource, source_of
@@ -27,9 +30,13 @@ BATCH_FOR_TILES = 8
 
 
 class LoadedModel:
-    """Its holder may replace `selection`."""
+    """Its holder may replace `selection`. With `shapes`, its input is fitted to those cameras."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, shapes: Shapes | None = None) -> None:
+        self._config = config
+        self._load(config, shapes)
+
+    def _load(self, config: Config, shapes: Shapes | None) -> None:
         cameras, source = config.each_camera().values(), source_of(config)
         has_tiles = any(parse_tiles(camera.tiles) for camera in cameras)
         config = replace(
@@ -40,7 +47,14 @@ class LoadedModel:
         backend, reason = choose_backend(config.backend, source)
         log.info("back end %s: %s", backend.name, reason)
         self.backend = backend.name
-        self.model, runner, self.precision = backend.load(source, config)
+        backend.check_settings(config)
+        self._fit, self.is_waiting = None, False
+        if shapes is not None and may_be_fitted(backend, source, config):
+            fitter = Fitter(backend, source, config)
+            self.model, runner, self.precision = fitter.load(shapes)
+            self._fit, self.is_waiting = fitter.fit, fitter.is_waiting
+        else:
+            self.model, runner, self.precision = backend.load(source, config)
         self.scheduler, self.runner = Scheduler(runner), runner  # the latter is for measuring
         self.frame_memory, self.decodes_jpeg = runner.frame_memory, runner.decodes_jpeg
         self.close = weakref.finalize(self, self.scheduler.close)
@@ -52,10 +66,28 @@ class LoadedModel:
             self.selection = selection_for(config, self.model.names)
             if classifier:
                 is_chosen = chosen_classes(config, self.model.names)
-                runner.classifier = load_classifier(classifier, is_chosen, backend, config)
+                if not (self.is_waiting and backend.needs_gpu):
+                    runner.classifier = load_classifier(classifier, is_chosen, backend, config)
         except BaseException:
             self.close()
             raise
+
+    def takes(self, shape: Fraction) -> bool:
+        """Whether such a picture runs at the model's own scale."""
+        size = self._fit and self._fit.size_for([shape])
+        return not (self.is_waiting or (size and any(map(gt, size, self.model.input_size))))
+
+    def suits(self, shapes: Shapes) -> bool:
+        """An input that is too large suits as long as a camera has not been seen."""
+        if self._fit and None not in shapes and not self.is_waiting:
+            return self._fit.size_for(shapes) == self.model.input_size
+        return all(self.takes(shape) for shape in shapes if shape is not None)
+
+    def refit(self, shapes: Shapes) -> None:
+        """No frame may be under way."""
+        if not self.suits(shapes):
+            self.close()
+            self._load(self._config, shapes)
 
     def _unused(self, config: Config, source: ModelSource) -> Iterator[str]:
         """A warning for each setting that changes nothing for this model on its back end."""

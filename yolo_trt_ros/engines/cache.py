@@ -40,6 +40,7 @@ _OURS = {
     "engine": "engines/" + "[0-9a-f]" * 24 + ".engine",
     "kernels": "kernels/" + "[0-9a-f]" * 32 + ".bin",
     "RTX kernels": "rtx/" + "[0-9a-f]" * 32,
+    "fit": "fits/" + "[0-9a-f]" * 24 + ".json",
     "timings": "timings/" + "[0-9a-f]" * 24 + ".bin",
 }
 # Raise this whenever a model would be built differently, so that cached engines are built again.
@@ -123,6 +124,10 @@ def cache_key(source: ModelSource, options: BuildSettings, platform: str) -> str
         description=keys,
         options={**options.for_the_record(), "calibration": calibration},
     )[:24]
+
+
+def fit_path(source: ModelSource, options: BuildSettings) -> Path:
+    return options.cache_path / "fits" / f"{cache_key(source, options, _platform())}.json"
 
 
 def _make_engine(source: ModelSource, options: BuildSettings) -> EngineFile:

@@ -62,7 +62,7 @@ def _frame_of(read: ReadFrame | FrameError) -> Frame:
     return decoded(read()[1])
 
 
-def _frames_in(bag: Bag, topic: str) -> Iterator[ReadFrame | FrameError]:
+def frames_in(bag: Bag, topic: str) -> Iterator[ReadFrame | FrameError]:
     stream, count = ImageStream(), 0
     for message in bag.messages([topic]):
         try:
@@ -83,7 +83,7 @@ def _frames_in(bag: Bag, topic: str) -> Iterator[ReadFrame | FrameError]:
 
 def _bag(path: Path, name: str, asked: str | None) -> Iterator[Picture]:
     with open_bag(path) as bag:
-        for index, read in enumerate(_frames_in(bag, bag.image_topic(asked))):
+        for index, read in enumerate(frames_in(bag, bag.image_topic(asked))):
             yield Picture(f"{name}#{index:06}", partial(_frame_of, read))
 
 

@@ -134,7 +134,8 @@ def source_of(settings: ModelSettings) -> ModelSource:
         described = read_description(description_path(settings.description))
     else:
         described = Description()
-    direct = {"input_size": settings.input_size, "plugin_libraries": settings.plugin_libraries}
+    size = "" if str(settings.input_size).lower() == "model" else settings.input_size
+    direct = {"input_size": size, "plugin_libraries": settings.plugin_libraries}
     given = parse_description({k: v for k, v in direct.items() if v}, "the settings", Path())
     if settings.labels:
         given = replace(given, names=class_names(settings.labels, Path()))

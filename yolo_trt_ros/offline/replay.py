@@ -6,8 +6,9 @@ import json
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,6 +19,7 @@ import numpy as np
 from yolo_trt_ros.checks.implausible import IMPLAUSIBLE
 from yolo_trt_ros.core.compat import zip_equal
 from yolo_trt_ros.core.errors import FrameError, InputError
+from yolo_trt_ros.detector.fitting import NeedsFit, Shapes
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Inference
 from yolo_trt_ros.io.bags.reader import Bag, BagMessage, read_ahead
@@ -26,6 +28,7 @@ from yolo_trt_ros.io.geometry_messages import CAMERA_INFO, TF_MESSAGE
 from yolo_trt_ros.io.image_message import COMPRESSED_IMAGE, IMAGE, LABEL_INFO, ReadFrame, read_frame
 from yolo_trt_ros.io.image_stream import ImageStream, RateLimit
 from yolo_trt_ros.io.overlay_files import video_writer
+from yolo_trt_ros.io.pictures import frames_in
 from yolo_trt_ros.offline.bag_cameras import BagCamera, find_cameras, transform_topics
 from yolo_trt_ros.pipeline.detections import label_info
 from yolo_trt_ros.pipeline.pipeline import TOPICS, Pipeline
@@ -40,6 +43,7 @@ from yolo_trt_ros.system import progress
 log = logging.getLogger(__name__)
 # Between two frames, 30 depth images or clouds are held, or 3000 messages of TF.
 MAX_HELD, LARGE_MESSAGE = 3000, 100
+FIRST_FRAMES = 100  # among which one is sought that shows the camera's shape
 TALLY_NOTE, DAMAGE_NOTE = "yolo_trt_ros.tally", "yolo_trt_ros.damage"
 
 
@@ -132,6 +136,14 @@ def _frame_rate(bag: Bag, camera: _ReplayedCamera) -> float:
     return min(rate, camera.rate_limit.max_rate or rate)
 
 
+def _first_shape(bag: Bag, camera: _ReplayedCamera) -> Fraction | None:
+    for read in islice(frames_in(bag, camera.topic), FIRST_FRAMES):
+        with suppress(FrameError):
+            if callable(read):
+                return camera.pipeline.shape_of(read()[1])
+    return None
+
+
 class ReplayOptions(NamedTuple):
     node: str = "/yolo"
     topics: Sequence[str] = ()  # the --topic flags
@@ -180,6 +192,12 @@ class Replay:
         self._held: list[BagMessage] = []  # for 3D, since the last frame
         self._now = 0  # the bag's time of the message in hand
         self._is_read = self._has_announced = False
+        for camera in self._cameras:
+            camera.pipeline.shape = _first_shape(bag, camera)
+
+    @property
+    def shapes(self) -> Shapes:
+        return [camera.pipeline.shape for camera in self._cameras]
 
     def _connect(self, locator: Locator, config: Config) -> None:
         for parameter, topic in topics_for_3d(config, config.topic).items():
@@ -212,11 +230,14 @@ class Replay:
             self._open_outputs(stack, loaded, output)
             # The GPU then takes raw images from where they were read to.
             raw = (each.topic for each in self._cameras if self._bag.types[each.topic] == IMAGE)
-            read = self._bag.messages(topics, dict.fromkeys(raw, loaded.frame_memory))
+            into = dict.fromkeys(raw, lambda size: loaded.frame_memory(size))
+            read = self._bag.messages(topics, into)
             ahead = stack.enter_context(closing(read_ahead(read)))
             messages = _with_progress(ahead, sum(self._bag.counts[topic] for topic in topics))
+            requests = self._requests(loaded, messages)
             while not self._is_read:
-                for inference in loaded.scheduler.stream(self._requests(loaded, messages)):
+                loaded.refit(self.shapes)
+                for inference in loaded.scheduler.stream(iter(lambda: next(requests, None), None)):
                     self._publish(inference)
                 self._feed_3d(self._take_held())
             for camera in self._cameras:
@@ -247,8 +268,11 @@ class Replay:
             rate = _frame_rate(self._bag, first := self._cameras[0])
             first.film = stack.enter_context(video_writer(self._video, rate))
 
-    def _requests(self, loaded: LoadedModel, messages: Iterator[BagMessage]) -> Iterator[Request]:
-        """It ends early where so much depth comes without a frame that it cannot all be held."""
+    def _requests(
+        self, loaded: LoadedModel, messages: Iterator[BagMessage]
+    ) -> Iterator[Request | None]:
+        """None asks that all frames finish: before a refit, or where so much depth comes without
+        a frame that it cannot all be held."""
         for message in messages:
             topic, time, data = message
             if topic in self._copied:
@@ -257,7 +281,7 @@ class Replay:
                 self._held.append(message)
                 self._held_weight += 1 if topic in self._tf_topics else LARGE_MESSAGE
                 if self._held_weight > MAX_HELD:
-                    return
+                    yield None
             compressed = self._bag.types[topic] == COMPRESSED_IMAGE
             for camera in (camera for camera in self._cameras if camera.topic == topic):
                 camera.last_time = time
@@ -276,19 +300,25 @@ class Replay:
 
     def _requests_for(
         self, loaded: LoadedModel, camera: _ReplayedCamera, frames: list[ReadFrame]
-    ) -> Iterator[Request]:
+    ) -> Iterator[Request | None]:
         for read in frames:
             if not camera.rate_limit.allows(camera.last_time / 1e9):
                 self._tally.rate_limited += 1
                 continue
             try:
-                origin = _Origin(camera, camera.last_time, self._held)
-                request = camera.pipeline.request(loaded, read, origin)
+                try:
+                    request = self._request(loaded, camera, read)
+                except NeedsFit:
+                    yield None
+                    request = self._request(loaded, camera, read)
             except FrameError as error:
                 self._tally.skip(camera.topic, camera.last_time, error)
             else:
                 self._take_held()
                 yield request
+
+    def _request(self, loaded: LoadedModel, camera: _ReplayedCamera, read: ReadFrame) -> Request:
+        return camera.pipeline.request(loaded, read, _Origin(camera, camera.last_time, self._held))
 
     def _take_held(self) -> list[BagMessage]:
         held, self._held, self._held_weight = self._held, [], 0

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from yolo_trt_ros.checks.implausible import Watch
 from yolo_trt_ros.core.errors import FrameError
-from yolo_trt_ros.core.frame import Header, brightened
+from yolo_trt_ros.core.frame import Frame, Header, brightened
 from yolo_trt_ros.core.mono16 import parse_range
 from yolo_trt_ros.core.result import Result
+from yolo_trt_ros.detector.fitting import ANY_SHAPE, USUAL_STRIDE, NeedsFit
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Inference
 from yolo_trt_ros.io.codecs.jpeg import decoded
@@ -57,6 +59,8 @@ class Pipeline:
         setup = StageSetup(config, outputs, transforms, backlog, self._run)
         self._stages = [stage(setup) for stage in STAGES if stage.is_on(config)]
         self._plans: dict[str | None, dict[Stage, list[Topic]]] = {}
+        self.shape: Fraction | None = None  # of its pictures, for fitting the model's input
+        self._checked: tuple[Model | None, tuple[int, int]] = None, (0, 0)
         self.locator = next((each for each in self._stages if isinstance(each, Locator)), None)
 
     def _plan(self, model: Model | None) -> dict[Stage, list[Topic]]:
@@ -94,9 +98,27 @@ class Pipeline:
                 needed.update(stage.needs, stage.uses, *(each.needs for each in own))
         return work, needed
 
+    def shape_of(self, frame: Frame) -> Fraction:
+        size = (frame.width, frame.height)
+        return Fraction(*self._framing.views(size, size)[0].size)
+
+    def _check_fit(self, loaded: LoadedModel, frame: Frame) -> None:
+        """A camera that outgrows its input gets the model's own, so that it waits only once."""
+        model, size = loaded.model, (frame.width, frame.height)
+        if self._checked[0] is model and self._checked[1] == size:
+            return
+        shape = self.shape_of(frame)
+        if min(size) < USUAL_STRIDE and not loaded.is_waiting:
+            return  # no stray speck is worth a build
+        if not loaded.takes(shape):
+            self.shape = shape if self.shape in (None, shape) else ANY_SHAPE
+            raise NeedsFit
+        self.shape, self._checked = shape if self.shape is None else self.shape, (model, size)
+
     def request(self, loaded: LoadedModel, read: ReadFrame, origin: Any) -> Request:
-        """Decodes an image, or raises a FrameError. It changes nothing, so any thread may ask."""
+        """Decodes an image, or raises a FrameError or NeedsFit. Any thread may ask."""
         header, frame = read()
+        self._check_fit(loaded, frame)
         frame = brightened(frame if loaded.decodes_jpeg else decoded(frame), self._mono16_range)
         model, selection = loaded.model, loaded.selection
         work, needed = self._work(model)

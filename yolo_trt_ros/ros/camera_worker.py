@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from yolo_trt_ros.core.frame import Header, plain_memory
+from yolo_trt_ros.detector.fitting import NeedsFit
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.detector.scheduler import Inference
 from yolo_trt_ros.pipeline.pipeline import Pipeline
@@ -32,7 +33,7 @@ class CameraWorker:
         self.loaded: LoadedModel | None = None
         self._batches: deque[list[Future[Inference]]] = deque()  # those under way
         self._scheduled: set[Callable[[], None]] = set()
-        self._is_submitting = False
+        self._is_submitting = self._awaits_fit = False
         self._thread = ThreadPoolExecutor(1, "camera")
 
     def frame_memory(self, size: int) -> np.ndarray:
@@ -70,7 +71,7 @@ class CameraWorker:
 
         self._thread.submit(self._run, finish).result()
         self._thread.submit(change).result()
-        self.loaded = then
+        self.loaded, self._awaits_fit = then, False
         self.schedule(self._step)
 
     def _on_frame(self, is_raw: bool) -> None:
@@ -93,7 +94,7 @@ class CameraWorker:
             self._submit(loaded, arrivals)
         if self._batches:
             self._publish_oldest(loaded)
-        if self.is_busy:
+        if self._batches or (self.is_busy and not self._awaits_fit):
             self.schedule(self._step)
 
     def _next_batch(self, loaded: LoadedModel) -> list[Arrival]:
@@ -101,15 +102,20 @@ class CameraWorker:
         inbox, scheduler = self._inbox, loaded.scheduler
         with inbox.lock:
             has_room = len(self._batches) < (scheduler.depth if inbox.backlog else 1)
-            count = min(len(inbox.frames), scheduler.batch) if has_room and self.loaded else 0
+            may_run = has_room and self.loaded and not self._awaits_fit
+            count = min(len(inbox.frames), scheduler.batch) if may_run else 0
             self._is_submitting = bool(count)
             return [inbox.frames.popleft() for _ in range(count)]
 
     def _submit(self, loaded: LoadedModel, arrivals: list[Arrival]) -> None:
         requests = []
-        while arrivals:
+        while arrivals and not self._awaits_fit:
             with self._statistics.surviving():
-                requests.append(self._pipeline.request(loaded, *arrivals.pop(0)))
+                try:
+                    requests.append(self._pipeline.request(loaded, *(first := arrivals.pop(0))))
+                except NeedsFit:
+                    self._awaits_fit = True
+                    self._inbox.put_back([first, *arrivals])
         if requests:
             with self._statistics.surviving():
                 self._batches.append(loaded.scheduler.submit(requests))

@@ -83,6 +83,13 @@ class Inbox:
             self._statistics.count("dropped")
         return True
 
+    def put_back(self, arrivals: list[Arrival]) -> None:
+        with self.lock:
+            if self.frames and not self.backlog:
+                self._statistics.count("dropped")
+            else:
+                self.frames.extendleft(reversed(arrivals))
+
     def note_loss(self) -> None:
         with self._stream_lock:
             self._stream.note_loss()

@@ -15,6 +15,7 @@ from vision_msgs.msg import LabelInfo
 
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Header
+from yolo_trt_ros.detector.fitting import Shapes
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.models.classes import selection_for
 from yolo_trt_ros.pipeline.detections import label_info
@@ -38,14 +39,27 @@ class ModelHost:
         self.loaded: LoadedModel | None = None
         self.parameters: dict[str, Any] = {}  # those that belong to the model in use
         self.loader: ModelLoader | None = None
+        self.is_refitting = False  # whether that loads the model that is in use
         self._cancelled: list[ModelLoader] = []
         self._progress = ""
         self._progress_logged = 0.0
 
-    def start_loading(self, config: Config) -> None:
+    def _shapes(self) -> Shapes:
+        return [camera.pipeline.shape for camera in self._cameras]
+
+    def refit(self, config: Config) -> None:
+        """Loads the model again if the cameras' pictures call for another input size."""
+        shapes, under_way = self._shapes(), self.loader
+        if not self.loaded or self.loaded.suits(shapes):
+            return
+        if not under_way or {None, *under_way.shapes} != {None, *shapes}:
+            self.start_loading(config, is_refit=not under_way or self.is_refitting)
+
+    def start_loading(self, config: Config, is_refit: bool = False) -> None:
+        self.is_refitting = is_refit
         self.cancel_loading()
         self._progress, self._progress_logged = "", time.monotonic()
-        self.loader = ModelLoader(config, after=self._cancelled)
+        self.loader = ModelLoader(config, self._shapes(), after=self._cancelled)
 
     def cancel_loading(self) -> None:
         self._cancelled = [loader for loader in self._cancelled if not loader.finished()]
@@ -119,6 +133,7 @@ class ModelHost:
         return {
             "model": self.parameters["model"],
             "layout": str(self.loaded.model.layout),
+            "input size": "{}x{}".format(*self.loaded.model.input_size),
             "backend": self.loaded.backend,
             "precision": self.loaded.precision,
         }
@@ -142,7 +157,8 @@ STUCK_SECONDS = 30
 class ModelLoader:
     """It starts once the cancelled loaders in `after` have ended, so that memory holds one load."""
 
-    def __init__(self, config: Config, after: Sequence[ModelLoader]) -> None:
+    def __init__(self, config: Config, shapes: Shapes, after: Sequence[ModelLoader]) -> None:
+        self.shapes = shapes
         self.parameters = {name: getattr(config, name) for name in RELOADING}
         self.started, self._is_cancelled = time.monotonic(), False
         self.future: Future[LoadedModel] = Future()
@@ -163,7 +179,8 @@ class ModelLoader:
                 after[:] = [loader for loader in after if not loader.finished(0.05)]
             self._check()
             # The classes may change meanwhile, so the host selects again when it takes over.
-            self.future.set_result(LoadedModel(replace(config, classes=[], class_thresholds={})))
+            config = replace(config, classes=[], class_thresholds={})
+            self.future.set_result(LoadedModel(config, self.shapes))
         except Exception as error:
             self.future.set_exception(error)
 

@@ -82,6 +82,7 @@ class DetectorNode(LifecycleNode):
                 raise failure
         if self.host.loader and self.host.loader.finished():
             (self._start if self._starting else self._swap)()
+        self.host.refit(self._config)
         self._follow(self._state == "active")
         self._report()
         if self._on_demand:
@@ -106,6 +107,9 @@ class DetectorNode(LifecycleNode):
             self.trigger_activate()
 
     def _swap(self) -> None:
+        if self.host.is_refitting:  # if that fails, there is nothing to go on with
+            self.host.adopt_loaded(self._config)
+            return
         wanted = self._config.model
         try:
             self.host.adopt_loaded(self._config)

@@ -30,8 +30,9 @@ class ModelSettings(Group):
         "", RELOAD, launch="labels", is_input=True, takes_structure=True
     )
     """A file of class names, one a line, or the word coco."""
-    input_size: str | Sequence[int] = setting("", RELOAD, takes_structure=True)
-    """WIDTHxHEIGHT, for a model with a dynamic input size."""
+    input_size: str | Sequence[int] = setting("", RELOAD, launch="input_size", takes_structure=True)
+    """The network's input: WIDTHxHEIGHT, or model for its own. Empty: fitted to the camera in the
+    node and replay, else its own."""
     plugin_libraries: list[str] = setting(
         [],
         example="[/path/to/libyolo_layer.so]",

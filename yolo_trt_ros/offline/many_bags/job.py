@@ -72,7 +72,7 @@ class Job:
         backend, _ = choose_backend(config.backend, source_of(config))
         if backend.name in SETTINGS["threads"].backends:
             config = replace(config, threads=config.threads or self.cores)
-        return LoadedModel(config)
+        return LoadedModel(replace(config, queue="latest"), replay.shapes)  # a bag can wait
 
     def mark_for(self, bag: Path) -> str:
         return key_of(job=self.fingerprint, files=list(map(_sample, present_files(bag))))
