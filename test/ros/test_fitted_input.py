@@ -37,3 +37,16 @@ def test_a_new_model_is_fitted_before_it_takes_over(robot):
     assert robot.set("input_size", "").successful
     robot.until(lambda: "now running" in robot.log)
     assert_ran_at("256x128", robot.ask(camera, image_message(WIDE, stamp=1), results), WIDE)
+
+
+def test_two_cameras_that_need_the_whole_input_between_them_both_run(robot):
+    robot.start(cameras=["a", "b"])
+    cameras = [(robot.camera(f"{n}/image"), robot.listen(f"yolo/{n}/detections")) for n in "ab"]
+    robot.spin(1)
+    for (camera, _), picture in zip(cameras, (WIDE, TALL)):
+        camera.publish(image_message(picture))
+    robot.until(lambda: all(results for _, results in cameras), 60)
+    robot.status("model", lambda _, values: values.get("input size") == "256x192")
+    assert_ran_at(
+        "model", robot.ask(cameras[0][0], image_message(WIDE, stamp=1), cameras[0][1]), WIDE
+    )

@@ -11,7 +11,12 @@ from support.sensor_messages import cloud_message, info_message, tf_message
 from support.world import OPTICAL
 
 KINDS = ("Car", "Truck", "Pedestrian", "Cyclist")
-SETTINGS = {"topic": "image_rect", "cloud_topic": "points", "target_frame": "body"}
+SETTINGS = {
+    "topic": "image_rect",
+    "cloud_topic": "points",
+    "target_frame": "body",
+    "input_size": "model",
+}
 
 
 def _messages(folder, name, stamp):

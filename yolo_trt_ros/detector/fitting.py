@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple, Optional, Sequence
 
 import numpy as np
@@ -65,7 +66,7 @@ class _NotBuilt:
         raise NeedsFit
 
 
-def _survey(source: ModelSource) -> tuple[Model, Fit] | None:
+def survey(source: ModelSource) -> tuple[Model, Fit] | None:
     """None for a model that has no padding to save, or that the CPU cannot look into."""
     require("onnx", "reading an ONNX or Darknet model")
     from yolo_trt_ros.convert.graph.resize_proof import CutAtHeads
@@ -77,6 +78,12 @@ def _survey(source: ModelSource) -> tuple[Model, Fit] | None:
         if model.preprocessing.resize != "stretch":
             return model, Fit(*model.input_size, max(graph.largest_stride(), USUAL_STRIDE))
     return None
+
+
+@lru_cache(maxsize=1)
+def _surveyed(source: ModelSource, changed: int, in_child: bool) -> tuple[Model, Fit] | None:
+    """Kept, since the first frame waits for the second load."""
+    return call_in_child(survey, source) if in_child else survey(source)
 
 
 def may_be_fitted(backend: Backend, source: ModelSource, config: Config) -> bool:
@@ -97,9 +104,10 @@ class Fitter:
         self._last: tuple[int, int] | None = None
         self.fit: Fit | None = None  # None if the model runs as it came
         self.is_waiting = False  # for a first frame, with nothing built
+        self.is_guess = False  # it has the model's own size only since no shape is known
         if not self._recall():
             with suppress(ChildDied):
-                found = call_in_child(_survey, source) if self._file else _survey(source)
+                found = _surveyed(source, source.path.stat().st_mtime_ns, backend.needs_gpu)
                 self._own, self.fit = found or (None, None)
 
     def _recall(self) -> bool:
@@ -110,13 +118,13 @@ class Fitter:
         return bool(self._last)
 
     def load(self, shapes: Shapes) -> tuple[Model, Runner, str]:
-        """Where no shape is known or remembered, nothing is built yet."""
+        """Where no shape is known or remembered, no engine is built yet."""
         size = self.fit and (self.fit.size_for(shapes) or self._last)
-        if self._own and self.fit and not (size or self._config.build_only):
+        if self._file and self._own and not (size or self._config.build_only):
             log_findings(self._own, self._source)
             self.is_waiting = True
             return self._own, CpuRunner(self._own, _NotBuilt(), 1), "awaiting the first frame"
-        loaded = self._load_at(size)
+        loaded, self.is_guess = self._load_at(size), not size
         with suppress(OSError):
             if self._file:
                 write_atomically(self._file, json.dumps([self.fit, loaded[0].input_size]).encode())

@@ -48,11 +48,15 @@ class LoadedModel:
         log.info("back end %s: %s", backend.name, reason)
         self.backend = backend.name
         backend.check_settings(config)
-        self._fit, self.is_waiting = None, False
+        self._fit, self.is_waiting, self.is_guess = None, False, False
         if shapes is not None and may_be_fitted(backend, source, config):
             fitter = Fitter(backend, source, config)
             self.model, runner, self.precision = fitter.load(shapes)
-            self._fit, self.is_waiting = fitter.fit, fitter.is_waiting
+            self._fit, self.is_waiting, self.is_guess = (
+                fitter.fit,
+                fitter.is_waiting,
+                fitter.is_guess,
+            )
         else:
             self.model, runner, self.precision = backend.load(source, config)
         self.scheduler, self.runner = Scheduler(runner), runner  # the latter is for measuring
@@ -66,7 +70,7 @@ class LoadedModel:
             self.selection = selection_for(config, self.model.names)
             if classifier:
                 is_chosen = chosen_classes(config, self.model.names)
-                if not (self.is_waiting and backend.needs_gpu):
+                if not self.is_waiting:
                     runner.classifier = load_classifier(classifier, is_chosen, backend, config)
         except BaseException:
             self.close()
@@ -79,8 +83,8 @@ class LoadedModel:
 
     def suits(self, shapes: Shapes) -> bool:
         """An input that is too large suits as long as a camera has not been seen."""
-        if self._fit and None not in shapes and not self.is_waiting:
-            return self._fit.size_for(shapes) == self.model.input_size
+        if self._fit and (self.is_guess or None not in shapes) and not self.is_waiting:
+            return self._fit.size_for(shapes) in (None, self.model.input_size)
         return all(self.takes(shape) for shape in shapes if shape is not None)
 
     def refit(self, shapes: Shapes) -> None:

@@ -110,7 +110,8 @@ class Pipeline:
         shape = self.shape_of(frame)
         if min(size) < USUAL_STRIDE and not loaded.is_waiting:
             return  # no stray speck is worth a build
-        if not loaded.takes(shape):
+        is_first = self.shape is None and loaded.is_guess
+        if not (loaded.suits([shape]) if is_first else loaded.takes(shape)):
             self.shape = shape if self.shape in (None, shape) else ANY_SHAPE
             raise NeedsFit
         self.shape, self._checked = shape if self.shape is None else self.shape, (model, size)

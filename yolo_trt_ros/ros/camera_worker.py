@@ -33,7 +33,7 @@ class CameraWorker:
         self.loaded: LoadedModel | None = None
         self._batches: deque[list[Future[Inference]]] = deque()  # those under way
         self._scheduled: set[Callable[[], None]] = set()
-        self._is_submitting = self._awaits_fit = False
+        self._is_submitting = self.awaits_fit = False
         self._thread = ThreadPoolExecutor(1, "camera")
 
     def frame_memory(self, size: int) -> np.ndarray:
@@ -71,7 +71,7 @@ class CameraWorker:
 
         self._thread.submit(self._run, finish).result()
         self._thread.submit(change).result()
-        self.loaded, self._awaits_fit = then, False
+        self.loaded, self.awaits_fit = then, False
         self.schedule(self._step)
 
     def _on_frame(self, is_raw: bool) -> None:
@@ -94,7 +94,7 @@ class CameraWorker:
             self._submit(loaded, arrivals)
         if self._batches:
             self._publish_oldest(loaded)
-        if self._batches or (self.is_busy and not self._awaits_fit):
+        if self._batches or (self.is_busy and not self.awaits_fit):
             self.schedule(self._step)
 
     def _next_batch(self, loaded: LoadedModel) -> list[Arrival]:
@@ -102,19 +102,19 @@ class CameraWorker:
         inbox, scheduler = self._inbox, loaded.scheduler
         with inbox.lock:
             has_room = len(self._batches) < (scheduler.depth if inbox.backlog else 1)
-            may_run = has_room and self.loaded and not self._awaits_fit
+            may_run = has_room and self.loaded and not self.awaits_fit
             count = min(len(inbox.frames), scheduler.batch) if may_run else 0
             self._is_submitting = bool(count)
             return [inbox.frames.popleft() for _ in range(count)]
 
     def _submit(self, loaded: LoadedModel, arrivals: list[Arrival]) -> None:
         requests = []
-        while arrivals and not self._awaits_fit:
+        while arrivals and not self.awaits_fit:
             with self._statistics.surviving():
                 try:
                     requests.append(self._pipeline.request(loaded, *(first := arrivals.pop(0))))
                 except NeedsFit:
-                    self._awaits_fit = True
+                    self.awaits_fit = True
                     self._inbox.put_back([first, *arrivals])
         if requests:
             with self._statistics.surviving():

@@ -50,9 +50,12 @@ class ModelHost:
     def refit(self, config: Config) -> None:
         """Loads the model again if the cameras' pictures call for another input size."""
         shapes, under_way = self._shapes(), self.loader
-        if not self.loaded or self.loaded.suits(shapes):
+        if not self.loaded:
             return
-        if not under_way or {None, *under_way.shapes} != {None, *shapes}:
+        if self.loaded.suits(shapes):
+            for camera in (each for each in self._cameras if each.worker.awaits_fit):
+                camera.use(self.loaded)  # beside the others' shapes, its own needs no other size
+        elif not under_way or {None, *under_way.shapes} != {None, *shapes}:
             self.start_loading(config, is_refit=not under_way or self.is_refitting)
 
     def start_loading(self, config: Config, is_refit: bool = False) -> None:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -59,9 +60,9 @@ def test_each_result_is_that_of_a_single_replay(cli, replay, bags, tmp_path, job
 def test_only_a_model_on_the_cpu_gets_a_workers_share_of_the_cores(
     backend, asked, on_the_cpu, monkeypatch
 ):
-    monkeypatch.setattr(job, "LoadedModel", lambda config: config)
+    monkeypatch.setattr(job, "LoadedModel", lambda config, shapes: config)
     values = Config(SAMPLE_MODEL, backend=backend, threads=asked)
-    settings = job.Job(values, ReplayOptions(), cores=3).load(None)
+    settings = job.Job(values, ReplayOptions(), cores=3).load(SimpleNamespace(shapes=[]))
     assert settings.threads == (asked if backend == "tensorrt" else on_the_cpu)
 
 
