@@ -71,6 +71,7 @@ def replay(cli, tmp_path, backend):
         (WIDE, ("--description", "stretched.yaml"), "256x192"),
     ],
 )
+@pytest.mark.slow
 def test_it_loads_once_at_the_size_that_the_view_needs(
     replay, tmp_path, monkeypatch, picture, flags, size
 ):
@@ -106,6 +107,7 @@ def test_a_graph_that_fails_its_proof_runs_as_it_came(replay, tmp_path):
     assert messages == replay([WIDE], "--input-size", "model", model=model)[1]
 
 
+@pytest.mark.slow
 def test_each_of_many_bags_has_its_own_fit(cli, tmp_path):
     for name, picture in {"a": FULL, "b": WIDE}.items():
         write_bag(tmp_path / "bags" / name, [picture])
@@ -131,3 +133,7 @@ def test_the_first_start_builds_once_and_the_next_needs_no_frame(tmp_path):
     with LoadedModel(config, [None]) as second:
         assert second.model.input_size == (256, 128) and second.suits([Fraction(2)])
     assert len(list(tmp_path.glob("engines/*.engine"))) == 1
+
+
+def test_inspect_says_what_fitting_saves(cli):
+    assert "16:9 camera: 256x160, 17% fewer pixels" in cli("inspect", SAMPLE_MODEL)[1]

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 from yolo_trt_ros.backends.network import Network
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.cli.shared import common
 from yolo_trt_ros.convert.precision.calibration_cache import looks_like_cache, read_cache
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import (
     plain_network,
     probe_source,
 )
+from yolo_trt_ros.detector.fitting import survey
 from yolo_trt_ros.engines.cache import summary
 from yolo_trt_ros.models.source import ModelSource, source_of
 from yolo_trt_ros.settings.groups import ModelSettings
@@ -50,6 +54,23 @@ def _show_model(network: Network, source: ModelSource) -> None:
     print(f"classes   {', '.join(model.names[:8])}{more}")
 
 
+def _show_fit(source: ModelSource) -> None:
+    from yolo_trt_ros.convert.reading import read_graph
+
+    if not (surveyed := survey(source)):
+        print("fitted    no: it has no padding to save, or the CPU cannot run it")
+        return
+    fit = surveyed[1]
+    for across, down in ((16, 9), (4, 3)):
+        width, height = size = fit.size_for([Fraction(across, down)]) or fit[:2]
+        text = f"{width}x{height}, {1 - width * height / (fit.width * fit.height):.0%} fewer pixels"
+        try:
+            read_graph(replace(source, description=replace(source.description, input_size=size)))
+        except InputError as error:
+            text = f"no: {error.__cause__ or error}"
+        print(f"fitted    to a {across}:{down} camera: {text}")
+
+
 def _show_audit(source: ModelSource, arguments: argparse.Namespace) -> None:
     from yolo_trt_ros.convert.conversion import FloatGraph
 
@@ -82,5 +103,7 @@ def run(arguments: argparse.Namespace) -> int:
         if choice := file.record.get("choice"):
             print(f"          {choice}")
     if source.kind in ("onnx", "darknet"):
+        if not source.description.input_size:
+            _show_fit(source)
         _show_audit(source, arguments)
     return 0
