@@ -21,6 +21,7 @@ from ultralytics import YOLO
 from ultralytics.data.augment import LetterBox
 
 SIZE, PICTURES = 320, 12
+OTHER_SIZES = ((320, 192), (224, 384))  # the references for a resized export
 
 
 def spread_scores(layer: torch.nn.Conv2d, _: object, logits: torch.Tensor) -> None:
@@ -83,6 +84,16 @@ def entries(result, name: str) -> list[dict]:
     return found
 
 
+def results_of(model: YOLO, photos: list[Path], size: tuple[int, int], is_grey: bool) -> list[dict]:
+    settings = {"imgsz": size, "conf": 0.25, "iou": 0.45, "retina_masks": True, "rect": False}
+    results = []
+    for photo in photos:
+        picture = cv2.imread(str(photo))
+        picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)[..., None] if is_grey else picture
+        results += entries(model(picture, verbose=False, **settings)[0], photo.name)
+    return results
+
+
 def main(data: Path, output: Path) -> None:
     work = output / "work"
     work.mkdir(parents=True, exist_ok=True)
@@ -90,36 +101,28 @@ def main(data: Path, output: Path) -> None:
     trained = Path(shutil.copyfile(data / "models/yolov8n-seg.pt", work / "yolov8n-seg.pt"))
     exports = {
         "yolov8n-seg-nms": (trained, {"nms": True, "iou": 0.45, "conf": 0.25}),
+        "yolov8n-seg-unsimplified": (trained, {"simplify": False}),
         "yolov8n-seg-dynamic": (trained, {"dynamic": True}),
         "seeded-yolo11n-obb": (seeded("yolo11n-obb.yaml", photos, work), {}),
+        "seeded-yolo11n-pose": (seeded("yolo11n-pose.yaml", photos, work), {}),
+        "seeded-yolo12n": (seeded("yolo12n.yaml", photos, work), {}),
+        "seeded-yolo26n-obb": (seeded("yolo26n-obb.yaml", photos, work), {"nms": False}),
         "seeded-yolov10n": (seeded("yolov10n.yaml", photos, work), {"nms": False}),
         "seeded-yolo26n-seg": (seeded("yolo26n-seg.yaml", photos, work), {"nms": False}),
         "seeded-yolo11n-one-channel": (seeded("yolo11n.yaml", photos, work, channels=1), {}),
     }
     for name, (weights, options) in exports.items():
-        model = YOLO(weights)
-        path = Path(model.export(format="onnx", imgsz=SIZE, opset=17, **options)).replace(
-            output / f"{name}.onnx"
-        )
-        exported, results = YOLO(path, model.task), []
-        for photo in photos:
-            picture = cv2.imread(str(photo))
-            picture = (
-                cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)[..., None]
-                if "one-channel" in name
-                else picture
+        reference = {"pictures": [photo.name for photo in photos]}
+        for width, height in (*OTHER_SIZES, (SIZE, SIZE)):
+            model = YOLO(weights)
+            path = Path(model.export(format="onnx", imgsz=[height, width], opset=17, **options))
+            found = results_of(
+                YOLO(path, model.task), photos, (height, width), "one-channel" in name
             )
-            settings = {
-                "imgsz": SIZE,
-                "conf": 0.25,
-                "iou": 0.45,
-                "retina_masks": True,
-                "rect": False,
-            }
-            results += entries(exported(picture, verbose=False, **settings)[0], photo.name)
-        reference = {"pictures": [photo.name for photo in photos], "results": results}
-        path.with_suffix(".json").write_text(json.dumps(reference))
-        print(f"{name}: {len(results)} detections")
+            reference[f"{width}x{height}"] = found
+            print(f"{name} at {width}x{height}: {len(found)} detections")
+        path.replace(output / f"{name}.onnx")
+        (output / f"{name}.json").write_text(json.dumps(reference))
 
 
 if __name__ == "__main__":

@@ -164,15 +164,18 @@ EXPORTS = Path(os.environ.get("YOLO_TRT_TEST_EXPORTS", "/nonexistent"))
 )
 @pytest.mark.parametrize(("backend", "precision"), RUNS)
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXPORTS.glob("*.onnx")) or ["none"])
+@pytest.mark.parametrize("size", ["320x320", "320x192", "224x384"])
 def test_further_exports_match_ultralytics(
-    cli, photos, tmp_path, record_property, name, backend, precision
+    cli, photos, tmp_path, record_property, name, backend, precision, size
 ):
+    """They are exported at the first size. At the others, the reference is another export."""
     expected = json.loads((EXPORTS / f"{name}.json").read_text())
+    expected["results"] = expected[size]
     pictures = [photo for photo in photos if photo.name in expected["pictures"]]
     if name.startswith("seeded") and backend == "tensorrt":
         squares = [cv2.resize(cv2.imread(str(picture)), (320, 320)) for picture in pictures]
         assert_kernels_agree_with_cpu_stages(
-            Detector(EXPORTS / f"{name}.onnx", backend, precision), squares
+            Detector(EXPORTS / f"{name}.onnx", backend, precision, input_size=size), squares
         )
         return
     found = detected(
@@ -184,6 +187,7 @@ def test_further_exports_match_ultralytics(
         backend,
         "--precision",
         precision,
+        *("--input-size", size),
     )
     outcome = agreement(found, expected["results"])
     record_property("matched", outcome.share)
