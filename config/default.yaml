@@ -97,6 +97,12 @@
     depth_rectified: "auto"
     # The depth is aligned to the image, although its frame_id is another.
     depth_is_aligned: false
+    # In place of topic: a V4L2 device, an RTSP address, a video file or a GStreamer pipeline.
+    source: ""
+    # Its calibration, as the YAML file of camera_calibration.
+    camera_info_url: ""
+    # The frame of its pictures.
+    frame_id: "camera_optical_frame"
     # At most this many frames a second for each camera. 0: no limit. (0 to 10000)
     max_rate: 0.0
     # What a detection's class_id holds. (name, index)

@@ -20,6 +20,8 @@ launch:
   - arg: {name: cloud, default: "", description: "A lidar's PointCloud2, in place of depth_topic. It turns 3D on."}
   - arg: {name: camera_info, default: "", description: "The CameraInfo for 3D. Empty: camera_info beside the image topic."}
   - arg: {name: depth_camera_info, default: "", description: "The CameraInfo of depth that is not aligned. Empty: the one beside depth_topic."}
+  - arg: {name: source, default: "", description: "In place of topic: a V4L2 device, an RTSP address, a video file or a GStreamer pipeline."}
+  - arg: {name: camera_info_url, default: "", description: "Its calibration, as the YAML file of camera_calibration."}
   - arg: {name: tracking, default: "", description: "Give each object a stable Detection2D.id."}
   - arg: {name: target_frame, default: "", description: "The frame of all 3D output, such as odom. Empty: the image's."}
   - arg: {name: queue, default: "", description: "latest drops stale frames; all keeps every frame, for replays. (latest, all)"}
@@ -83,6 +85,8 @@ launch:
             - {name: cloud_topic, value: "$(var cloud)", type: str}
             - {name: camera_info_topic, value: "$(var camera_info)", type: str}
             - {name: depth_camera_info_topic, value: "$(var depth_camera_info)", type: str}
+            - {name: source, value: "$(var source)", type: str}
+            - {name: camera_info_url, value: "$(var camera_info_url)", type: str}
             - {name: tracking, value: "$(var tracking)", type: str}
             - {name: target_frame, value: "$(var target_frame)", type: str}
             - {name: queue, value: "$(var queue)", type: str}

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import cv2
 import numpy as np
 import pytest
 
@@ -17,6 +18,16 @@ def scenes(count):
     return [moving_scene(k / 4, 320, 240) for k in range(count)]
 
 
+def write_video(path, scenes):
+    """Ten frames a second."""
+    size = scenes[0].picture.shape[1::-1]
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 10, size)
+    for scene in scenes:
+        video.write(scene.picture)
+    video.release()
+    return path
+
+
 def packets(codec, pictures, settings="", pixel_format="yuv420p", colours=None):
     """Each with its picture's index, in the order of sending."""
     av = pytest.importorskip("av")
@@ -24,7 +35,7 @@ def packets(codec, pictures, settings="", pixel_format="yuv420p", colours=None):
     encoder = av.CodecContext.create(f"lib{library}", "w")
     encoder.height, encoder.width = pictures[0].shape[:2]
     encoder.pix_fmt, encoder.time_base = pixel_format, Fraction(1, 10)
-    own = ":log-level=none:open-gop=0" * (codec == "h265")
+    own = ":log-level=none:open-gop=0:pools=1" * (codec == "h265")
     common = f"keyint={KEY_EVERY}:scenecut=0:bframes=0:crf=15:repeat-headers=1"
     encoder.options = {f"{library}-params": common + own + settings}
     conversion = {"dst_colorspace": "ITU601", "dst_color_range": "MPEG"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+from contextlib import nullcontext
 from pathlib import Path
 
 from yolo_trt_ros.cli.shared import common
@@ -13,6 +14,7 @@ from yolo_trt_ros.io.bags.finding import holds_bags
 from yolo_trt_ros.io.bags.reader import open_bag
 from yolo_trt_ros.io.bags.storage_files import is_bag
 from yolo_trt_ros.io.bags.writer import STORAGES, refuse_existing
+from yolo_trt_ros.io.capture.video_as_bag import VideoAsBag, is_video
 from yolo_trt_ros.offline.many_bags.job import Job
 from yolo_trt_ros.offline.replay import Replay, ReplayOptions
 from yolo_trt_ros.settings.config import Config, from_parameters
@@ -21,6 +23,7 @@ from yolo_trt_ros.settings.groups import (
     CameraSettings,
     NodeSettings,
     PipelineSettings,
+    SourceSettings,
 )
 from yolo_trt_ros.settings.parameter_file import named_for, read_parameter_file
 from yolo_trt_ros.system.files import user_path
@@ -35,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "bag",
         nargs="+",
         type=common.user_path,
-        help="MCAP, sqlite3 or ROS 1 bags, or a folder of them",
+        help="MCAP, sqlite3 or ROS 1 bags, or a folder of them; or one video",
     )
     common.add_path(
         parser, "-o", "PATH", "the result; with several bags, the folder of the results"
@@ -68,7 +71,7 @@ def _from_file(path: Path, node: str) -> Config:
         config = from_parameters(given, named_for(path, node))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    for each in config.given(NodeSettings):
+    for each in config.given(NodeSettings, SourceSettings):
         log.info("%s: %s is for the live node, and has no effect here", path, each.name)
     return config
 
@@ -76,7 +79,7 @@ def _from_file(path: Path, node: str) -> Config:
 def _job_of(arguments: argparse.Namespace) -> Job:
     if arguments.params_file and arguments.model:
         first = user_path(arguments.model)
-        if first.is_dir() or is_bag(first):  # MODEL was left out
+        if first.is_dir() or is_bag(first) or is_video(first):  # MODEL was left out
             arguments.model, arguments.bag = None, [first, *arguments.bag]
     node = "/" + arguments.name.strip("/")
     from_file = _from_file(arguments.params_file, node) if arguments.params_file else Config()
@@ -103,7 +106,8 @@ def run(arguments: argparse.Namespace) -> int:
         *arguments.video.resolve().parents,
     ):
         raise InputError(f"the video {arguments.video} would lie in the bag; put it beside it")
-    with open_bag(arguments.bag[0]) as bag:
+    path = arguments.bag[0]
+    with nullcontext(VideoAsBag(path)) if is_video(path) else open_bag(path) as bag:
         replay = Replay(bag, job.config, job.options, arguments.video)
         with common.progress_bar():
             loaded = job.load(replay)

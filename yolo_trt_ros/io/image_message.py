@@ -96,6 +96,16 @@ def write_image(header: Header, pixels: np.ndarray, encoding: str | None = None)
     return b"".join((_before_pixels(header, pixels, encoding), np.ascontiguousarray(pixels).data))
 
 
+def write_frame(header: Header, frame: Frame) -> bytes:
+    message, rows = CdrWriter(header), np.ascontiguousarray(frame.rows)
+    message.words(frame.height, frame.width)
+    # Humble knows these two only by their older names.
+    message.string({"yuyv": "yuv422_yuy2", "uyvy": "yuv422"}.get(frame.encoding, frame.encoding))
+    message.append(False)  # is_bigendian
+    message.words(rows.shape[1], rows.size)
+    return b"".join((message, rows.data))
+
+
 def write_mask(header: Header, pixels: np.ndarray) -> memoryview:
     """As `write_image`, but the copy is made outside the GIL, since every frame has two."""
     start = np.frombuffer(_before_pixels(header, pixels), np.uint8)

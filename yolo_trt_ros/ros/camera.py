@@ -18,6 +18,7 @@ from yolo_trt_ros.ros.camera_worker import CameraWorker
 from yolo_trt_ros.ros.inbox import Inbox
 from yolo_trt_ros.ros.inputs_3d import INPUT_DEPTH, Inputs3D
 from yolo_trt_ros.ros.publishers import Publishers
+from yolo_trt_ros.ros.source_input import SourceInput
 from yolo_trt_ros.ros.statistics import Statistics
 from yolo_trt_ros.ros.transport.following import ImageInput
 from yolo_trt_ros.ros.transport.qos import resolved
@@ -28,12 +29,13 @@ class Camera:
     def __init__(
         self, node: Node, name: str, config: Config, later: Executor, transforms: TransformBuffer
     ) -> None:
-        self.name, self.topic = name, resolved(node, config.topic)
+        prefix = f"~/{name}" if name else "~"
+        # A source's pictures and CameraInfo are ours to publish, and 3D reads the latter there.
+        topic = f"{prefix}/image_raw" if config.source else config.topic
+        self.name, self.topic = name, resolved(node, topic)
         self.statistics = statistics = Statistics(self.topic)
         self.inbox = inbox = Inbox(config, statistics)
-        self._publishers = Publishers(
-            node, f"~/{name}" if name else "~", inbox.backlog, later, statistics
-        )
+        self._publishers = Publishers(node, prefix, inbox.backlog, later, statistics)
         for_3d = topics_for_3d(config, self.topic)
         named: dict[str, Any] = {
             k: resolved(node, v) for k, v in for_3d.items() if k != BESIDE_DEPTH
@@ -41,7 +43,10 @@ class Camera:
         own = replace(config, topic=self.topic, **named)
         self.pipeline = Pipeline(own, self._publishers, transforms, inbox.backlog)
         self.worker = worker = CameraWorker(self.pipeline, inbox, statistics)
-        self._images = ImageInput(
+        self.source = (
+            SourceInput(node, prefix, config, inbox, worker.frame_memory) if config.source else None
+        )
+        self._images = self.source or ImageInput(
             node,
             config.topic,
             "/compressed",
@@ -59,7 +64,8 @@ class Camera:
         self.use(None)
 
     def follow(self, active: bool) -> None:
-        self._images.look()
+        if isinstance(self._images, ImageInput):
+            self._images.look()
         self._images.follow(active)
         if self.inputs_3d:
             self.inputs_3d.follow(active)

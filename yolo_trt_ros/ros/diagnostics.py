@@ -102,9 +102,13 @@ class Diagnostics:
 
     def _silence(self, camera: Camera) -> list[str]:
         seconds = time.monotonic() - camera.statistics.last_arrival
+        if camera.source and camera.source.problem:
+            return [camera.source.problem]
         if seconds < SILENT_SECONDS:
             self._silent.discard(camera.name)
             return []
+        if camera.source:
+            return [f"source {camera.source.name}: no frame for {seconds:.0f} s"]
         others = [
             topic
             for topic, types in self._node.get_topic_names_and_types()

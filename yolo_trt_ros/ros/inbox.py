@@ -45,22 +45,30 @@ class Inbox:
         self._stream, self._stream_lock = ImageStream(), threading.Lock()
 
     def receive(self, compressed: bool, message: memoryview) -> None:
-        self._statistics.count("received")
         self._statistics.note_size(message)
-        self._statistics.last_arrival = now = time.monotonic()
-        frames, stamp = [], 0
+        now, frames, stamp = time.monotonic(), [], 0
         if self.enabled:  # video is decoded here, before any frame is dropped
             with self._stream_lock, self._statistics.surviving():
                 frames = self._stream.add(message, compressed)
         if self.not_before:
             with suppress(FrameError):  # it is reported when the frame is read
                 stamp = read_header(message).nanoseconds
+        self.put(frames, stamp, now, not compressed)
+
+    def put(self, frames: list[ReadFrame], stamp: int, now: float = 0, is_raw: bool = True) -> None:
+        """Those of one message."""
+        self._statistics.count("received")
+        self._statistics.last_arrival = now = now or time.monotonic()
         with self.lock:
             for read in frames:
                 if self.enabled and self._has_place(now, stamp):
                     self.frames.append(Arrival(read, now))
                     self.wants_a_frame = False
-                    self.on_frame(not compressed)
+                    self.on_frame(is_raw)
+
+    @property
+    def is_full(self) -> bool:
+        return 0 < self.backlog <= len(self.frames)
 
     def _has_place(self, now: float, stamp: int) -> bool:
         if self._is_on_demand and not self.wants_a_frame:
@@ -71,7 +79,7 @@ class Inbox:
         if not self.rate_limit.allows(now):
             self._statistics.count("rate limited")
             return False
-        if 0 < self.backlog <= len(self.frames):
+        if self.is_full:
             problem = (
                 f"the queue overflowed its {self.backlog} frames, so frames are lost; play slower, "
                 "raise queue_size, or use `yolo_trt replay`"

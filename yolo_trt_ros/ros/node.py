@@ -220,7 +220,10 @@ class DetectorNode(LifecycleNode):
         except InputError as error:
             self._failure = error
             return FAILURE
-        log.info("listening to %s", ", ".join(camera.topic for camera in self._cameras))
+        log.info(
+            "listening to %s",
+            ", ".join(c.source.name if c.source else c.topic for c in self._cameras),
+        )
         return SUCCESS
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
@@ -236,8 +239,9 @@ class DetectorNode(LifecycleNode):
         return SUCCESS
 
     def stop(self) -> bool:
-        """False if a loader is stuck in native code, where it cannot be interrupted."""
+        """False if a loader or a source is stuck in native code, where it cannot be interrupted."""
         self._follow(False)
+        has_ended = all(each.source.has_ended(0.5) for each in self._cameras if each.source)
         self.host.unload()
         self._overlays.shutdown()
-        return self.host.loaders_have_ended(timeout=1.0)
+        return self.host.loaders_have_ended(timeout=1.0) and has_ended

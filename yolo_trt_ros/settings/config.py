@@ -19,6 +19,7 @@ from yolo_trt_ros.settings.groups import (
     ModelSettings,
     NodeSettings,
     PipelineSettings,
+    SourceSettings,
     ViewSettings,
 )
 
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_CAMERAS = 32
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
-PER_CAMERA = declared_in(ViewSettings, CameraSettings)
+PER_CAMERA = declared_in(ViewSettings, CameraSettings, SourceSettings)
 # A camera takes these from the top, unless it has its own.
 _INHERITED = (*declared_in(ViewSettings), "transport")
 
@@ -35,6 +36,7 @@ _INHERITED = (*declared_in(ViewSettings), "transport")
 class Config(
     NodeSettings,
     PipelineSettings,
+    SourceSettings,
     CameraSettings,
     ClassifierSettings,
     ViewSettings,
@@ -49,9 +51,11 @@ class Config(
 
     def of_camera(self, name: str) -> Config:
         """A lone camera's name is empty."""
-        topic = {"topic": f"{name}/image"} if name in self.cameras else {}
+        usual = {"topic": f"{name}/image"} if name in self.cameras else {}
+        if self.per_camera.get(name, {}).get("source"):
+            usual["frame_id"] = f"{name}_optical_frame"
         try:
-            return replace(self, **{**topic, **self.per_camera.get(name, {})})
+            return replace(self, **{**usual, **self.per_camera.get(name, {})})
         except InputError as error:
             raise InputError(f"camera {name}: {error}") from None
 
@@ -82,7 +86,7 @@ class Config(
         shared = [set(own.unused(PipelineSettings, NodeSettings)) for own in cameras.values()]
         warnings = sorted(set.intersection(*shared))
         for name, own in cameras.items():
-            warnings += own.unused(CameraSettings, prefix=name and f"{name}.")
+            warnings += own.unused(CameraSettings, SourceSettings, prefix=name and f"{name}.")
         for warning in warnings:
             log.warning("%s", warning)
 
@@ -100,6 +104,8 @@ def from_parameters(given: Mapping[str, Any], ours_alone: Collection[str] = ()) 
         own = {k: replace(v, name=f"{camera}.{k}") for k, v in PER_CAMERA.items()}
         per_camera[camera] = {k: _taken(rest, v) for k, v in own.items() if v.name in rest}
     config = replace(config, per_camera=per_camera)
+    for name, camera_config in config.each_camera().items():
+        _check_source(name, camera_config)
     known = [declared.name for declared, _ in config.as_parameters()]
     if foreign := [name for name in rest if not _ROS_OWN.fullmatch(name)]:
         for name in foreign:
@@ -118,11 +124,18 @@ def _taken(given: dict[str, Any], declared: Setting) -> Any:
     return value
 
 
+def _check_source(camera: str, own: Config) -> None:
+    if own.source and own.topic not in ("image", f"{camera}/image"):
+        raise InputError("`source` stands in place of `topic`; set only one")
+    if own.source and own.measurement_topic and not (own.camera_info_url or own.camera_info_topic):
+        raise InputError("3D needs the calibration of `source`; set `camera_info_url`")
+
+
 def _check_cameras(config: Config) -> None:
     names = config.cameras
     if len(set(names)) != len(names) or len(names) > MAX_CAMERAS:
         raise InputError(f"cameras must hold up to {MAX_CAMERAS} different names")
-    for key in (each.name for each in config.given(CameraSettings) if names):
+    for key in (each.name for each in config.given(CameraSettings, SourceSettings) if names):
         if key not in _INHERITED:
             raise InputError(f"with `cameras`, set {names[0]}.{key} and so on, not {key} (image:=)")
     for name in names:

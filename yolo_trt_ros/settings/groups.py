@@ -214,6 +214,20 @@ class CameraSettings(Group):
 
 
 @dataclass(frozen=True)
+class SourceSettings(Group):
+    """a camera that the node reads itself"""
+
+    source: str = setting("", launch="source", changes_results=False)
+    """In place of topic: a V4L2 device, an RTSP address, a video file or a GStreamer pipeline."""
+    camera_info_url: str = setting(
+        "", needs="source", launch="camera_info_url", changes_results=False
+    )
+    """Its calibration, as the YAML file of camera_calibration."""
+    frame_id: str = setting("camera_optical_frame", needs="source", changes_results=False)
+    """The frame of its pictures."""
+
+
+@dataclass(frozen=True)
 class PipelineSettings(Group):
     """tracking, 3D and the messages"""
 
