@@ -145,6 +145,7 @@ def test_other_faults_name_the_fix(cli, tmp_path):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.slow
 def test_a_late_answer_is_never_taken_for_the_next_frames(server, protocol):
     detector = Detector(server.address("shapes", protocol), triton_timeout=1)
     (server.repository / "stalled").touch()

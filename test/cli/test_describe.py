@@ -53,9 +53,11 @@ def test_it_picks_the_right_choice_for_each_real_model(cli, data, tmp_path, capl
     if name.endswith(".tflite"):
         pytest.importorskip("ai_edge_litert")
     count = 10 if "strangers" in name else 5  # to be quick
-    said = described(
-        cli, data / name, data / "calibration-photos", tmp_path / "m.yaml", "--max-pictures", count
+    small = ("--input-size", "416x416") * (
+        name.startswith("models/yolov") and name.endswith(".onnx")
     )
+    flags = ("--max-pictures", count, *small)
+    said = described(cli, data / name, data / "calibration-photos", tmp_path / "m.yaml", *flags)
     scale = 1 / 255 if said["scale"] == "1/255" else said["scale"]
     fed = (said["color"], said["resize"], scale, said["mean"][0])
     assert (f"{said['layout']} {said['task']}", fed) == REAL_MODELS[name]

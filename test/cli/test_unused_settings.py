@@ -37,6 +37,7 @@ def test_flags_that_apply_are_not_warned_of(cli, scenes):
 
 
 @pytest.mark.parametrize("verb", ["verify", "bench"])
+@pytest.mark.slow
 def test_no_figures_pass_for_those_of_a_precision_that_did_not_run(cli, scenes, tmp_path, verb):
     models = [SAMPLE_MODEL, shutil.copy(SAMPLE_MODEL, tmp_path)][: 2 if verb == "verify" else 1]
     command = (verb, *models, scenes / "0.png", *ON_THE_CPU, "--precision")

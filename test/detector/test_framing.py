@@ -113,6 +113,7 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("name", SAVED_AS)
+@pytest.mark.slow
 def test_what_is_ignored_does_not_count_towards_max_detections(tmp_path, backend, name):
     (plain,) = Detector(SAMPLE_MODEL, backend).detect([SCENE.picture])
     mask = painted_over(plain.boxes[0], 0.6) | painted_over(plain.boxes[1], 0.4)
@@ -182,6 +183,7 @@ def test_detect_takes_the_flags(cli, tmp_path):
     assert "is an input" in cli(*command, tmp_path / "arm.png")[2]
 
 
+@pytest.mark.slow
 def test_each_camera_of_a_replay_has_its_own_framing(cli, tmp_path):
     topics = ("/front/image", "/rear/image", "/side/image")
     bag = write_bag(tmp_path / "in", [SCENE.picture] * 5, topics=topics)

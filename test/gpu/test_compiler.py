@@ -44,6 +44,7 @@ def test_an_nvrtc_that_is_newer_than_the_driver_is_named_with_both_versions(majo
 
 
 @pytest.mark.parametrize("release", ["12.2.0", "12.6.0"])
+@pytest.mark.slow
 def test_an_old_cuda_python_serves_and_its_nvrtc_has_cache_entries_of_its_own(
     major, tmp_path, release
 ):

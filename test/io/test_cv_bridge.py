@@ -37,6 +37,7 @@ def convert(python, folder):
     return done.stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_rare_encodings_go_through_cv_bridge(tmp_path):
     assert convert("/usr/bin/python3", tmp_path) == [str(list(range(36)))] * 2
 

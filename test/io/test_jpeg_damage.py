@@ -52,6 +52,7 @@ def refusals(files, backend):
             yield True
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_is_refused_among_sound_frames(street, backend):
     sound, damaged = street
     refused = list(refusals([file for each in damaged for file in (sound, each)], backend))

@@ -39,6 +39,7 @@ def labels(array):
 @pytest.mark.parametrize(
     ("depth_lag", "flags"), [(0.004, []), (-0.015, []), (0.015, ["--no-masks"])]
 )
+@pytest.mark.slow
 def test_every_frame_gets_3d_boxes_where_the_objects_are(replay, tmp_path, depth_lag, flags):
     bag = write_messages(tmp_path / "in", rgbd_messages(SCENES, depth_lag=depth_lag), "mcap")
     assert replay(bag, *flags, **RGBD)[0] == 0
@@ -63,6 +64,7 @@ def test_frames_without_depth_are_counted_and_the_cause_is_said_once(replay, tmp
     assert said.count("the nearest depth image on /depth is 0.050 s from the image") == 1
 
 
+@pytest.mark.slow
 def test_max_rate_counts_in_the_bags_time_and_the_depth_between_is_not_hoarded(replay, tmp_path):
     scenes, peaks = SCENES[:1] * 400, []
     for count in (100, 400):

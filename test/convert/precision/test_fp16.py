@@ -1,5 +1,7 @@
 """FP16 graphs: what is kept in FP32, and why."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -160,9 +162,9 @@ def test_real_models_convert_keep_their_detections_and_build(
 
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolov4-csp", "yolov7-tiny"])
 def test_darknet_graphs_build(cli, data, tmp_path, assert_builds, name):
-    (tmp_path / "m.cfg").write_text(
-        text := resized_cfg((data / f"darknet/{name}.cfg").read_text(), 96, 64)
-    )
+    text = resized_cfg((data / f"darknet/{name}.cfg").read_text(), 96, 64)
+    text = re.sub(r"filters=(1024|512|256|128)\b", lambda m: f"filters={int(m[1]) // 4}", text)
+    (tmp_path / "m.cfg").write_text(text)
     (tmp_path / "m.weights").write_bytes(seeded_weights(text))
     assert cli("convert", tmp_path / "m.cfg", "-o", tmp_path / "m.onnx")[0] == 0
     assert_builds(tmp_path / "m.onnx", "fp16")

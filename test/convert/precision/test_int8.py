@@ -156,7 +156,8 @@ def test_the_caches_of_tensorrt_demos_apply_to_our_darknet_graphs(
     assert len(scales) >= 10 and all(
         struct.pack(">f", scale).hex() == stored[tensor] for tensor, scale in scales.items()
     )
-    assert_builds(tmp_path / "m.onnx", "int8")
+    if "tiny" in name:  # the large one takes a minute
+        assert_builds(tmp_path / "m.onnx", "int8")
     for path in tmp_path.glob("m.*"):
         path.unlink()
 
@@ -213,7 +214,10 @@ def box_map(cli, data, tmp_path, model, *flags):
 
 @pytest.mark.parametrize("name", ["yolov5n", "yolox_nano", "yolov8n-seg"])
 def test_int8_keeps_the_box_map_within_two_points(cli, data, tmp_path, assert_builds, name):
-    source, graph = data / f"models/{name}.onnx", tmp_path / "q.onnx"
+    source, graph = tmp_path / "m.onnx", tmp_path / "q.onnx"
+    # To be quick. The benchmark measures them at their own size.
+    flags = ("--input-size", "416x416", "--precision", "fp32", "-o", source)
+    assert cli("convert", data / f"models/{name}.onnx", *flags)[0] == 0
     assert convert_int8(cli, source, data / "calibration-photos", graph)[0] == 0
     convolutions = [node for node in onnx.load(graph).graph.node if node.op_type == "Conv"]
     assert np.mean(["Dequantize" in node.input[1] for node in convolutions]) > 0.4

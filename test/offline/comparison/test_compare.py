@@ -84,6 +84,7 @@ def test_tracks_agree_up_to_renumbering(cli, tracked):
         (lambda old, frame: {1: 2, 2: 1}.get(old, old) if frame >= 3 else old, "is now its 1"),
     ],
 )  # fmt: skip
+@pytest.mark.slow
 def test_a_track_that_breaks_or_swaps_is_named_once(cli, tracked, new_id, words):
     code, output, _ = cli("compare", tracked, edited(tracked, detections=with_ids(new_id)))
     assert code == 1 and "detections at 100.300000000: track" in output and words in output
@@ -102,6 +103,7 @@ def test_a_3d_box_that_moved(cli, tracked):
 @pytest.mark.parametrize(
     ("field", "words"), [("vx", "detection 0: a velocity is off by 0.30 m/s"), ("y", "0.30 m\n")]
 )
+@pytest.mark.slow
 def test_a_track_with_another_velocity_or_position(cli, tracked, field, words):
     code, output, _ = cli("compare", tracked, edited(tracked, tracks=shifted(field, 0.3)))
     assert code == 1 and words in output and "1 of" in output

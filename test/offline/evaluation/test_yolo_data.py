@@ -64,6 +64,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.slow
 def test_every_usual_layout(run, tmp_path, layout):
     images, labels, text = LAYOUTS[layout]
     write_set(tmp_path / "set" / images, tmp_path / "set" / labels)
@@ -148,8 +149,16 @@ def as_yolo_set(folder, data, photos, line):
         (folder / "labels" / f"{file[-16:-4]}.txt").write_text("\n".join(lines))
 
 
+def smaller(cli, model, folder):
+    """To be quick."""
+    flags = ("--input-size", "320x320", "--precision", "fp32", "-o", folder / model.name)
+    assert cli("convert", model, *flags)[0] == 0
+    return folder / model.name
+
+
 def test_polygons_on_real_photos_agree_with_pycocotools(cli, run, data, tmp_path):
-    coco, model = json.loads((data / "coco/instances.json").read_text()), "yolov8n-seg.onnx"
+    coco = json.loads((data / "coco/instances.json").read_text())
+    model = smaller(cli, data / "models/yolov8n-seg.onnx", tmp_path)
     coco["images"] = coco["images"][:20]
     index = {c["id"]: k for k, c in enumerate(sorted(coco["categories"], key=lambda c: c["id"]))}
     names = [c["name"] for c in sorted(coco["categories"], key=lambda c: c["id"])]
@@ -165,9 +174,9 @@ def test_polygons_on_real_photos_agree_with_pycocotools(cli, run, data, tmp_path
         return line_of(each["category_id"], each["segmentation"][0], size)
 
     as_yolo_set(tmp_path / "set", coco, data / "coco/photos", line)
-    figures = run(f"val: images\nnames: {json.dumps(names)}", model=data / "models" / model)
+    figures = run(f"val: images\nnames: {json.dumps(names)}", model=model)
     flags = ("--json", found := tmp_path / "found.json", "--score", 0.001, "--iou", 0.7, *CPU)
-    cli("detect", data / "models" / model, tmp_path / "set/images", *flags)
+    cli("detect", model, tmp_path / "set/images", *flags)
     for ours, kind in (("box", "bbox"), ("mask", "segm")):
         theirs = pycocotools_on(coco, found, kind)
         assert figures[f"{ours}_map"] == pytest.approx(theirs.stats[0], abs=2e-4)
@@ -180,7 +189,10 @@ def test_polygons_on_real_photos_agree_with_pycocotools(cli, run, data, tmp_path
 @pytest.mark.parametrize("values", [2, 3])
 def test_keypoints_agree_with_pycocotools(cli, run, data, tmp_path, values):
     """The truth is model-labelled, and blurred so that the figure is far from 1."""
-    model, random = data / "models/yolo11n-pose.onnx", np.random.default_rng(0)
+    model, random = (
+        smaller(cli, data / "models/yolo11n-pose.onnx", tmp_path),
+        np.random.default_rng(0),
+    )
     photos, truth = tmp_path / "photos", tmp_path / "truth.json"
     shutil.copytree(data / "coco/photos", photos, ignore=lambda _, names: sorted(names)[16:])
     cli("detect", model, photos, "--json", truth, *CPU)

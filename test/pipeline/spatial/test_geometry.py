@@ -48,6 +48,7 @@ def seen_through(rays, info, blocks=CRATES, sensor=CAMERA, masks=True, spill=2, 
 
 @pytest.mark.parametrize("masks", [True, False])
 @pytest.mark.parametrize("lens", LENSES)
+@pytest.mark.slow
 def test_a_raw_picture_through_any_lens(lens, masks):
     robot = seen_through(camera_rays(**LENSES[lens]), info_message(**LENSES[lens]), masks=masks)
     assert errors(robot.centres).max() < GOAL
@@ -130,6 +131,7 @@ def test_neither_a_near_wall_nor_a_pole_nor_blurred_edges_are_the_object(masks):
 
 @pytest.mark.parametrize("masks", [True, False])
 @pytest.mark.parametrize("lens", ["none", "plumb_bob"])
+@pytest.mark.slow
 def test_depth_from_another_sensor_is_registered(lens, masks):
     other, mount = (
         {"size": (848, 480), "k": (420, 420, 424, 240), **LENSES[lens]},

@@ -49,6 +49,7 @@ def buffer_of(*samples):
     return buffer
 
 
+@pytest.mark.slow
 def test_a_random_tree_gives_tf2s_answers_and_refusals():
     python = ["/usr/bin/python3", "-I", "-c"]
     if subprocess.run([*python, "import tf2_py, rospy"], capture_output=True).returncode:
