@@ -84,16 +84,6 @@ def entries(result, name: str) -> list[dict]:
     return found
 
 
-def results_of(model: YOLO, photos: list[Path], size: tuple[int, int], is_grey: bool) -> list[dict]:
-    settings = {"imgsz": size, "conf": 0.25, "iou": 0.45, "retina_masks": True, "rect": False}
-    results = []
-    for photo in photos:
-        picture = cv2.imread(str(photo))
-        picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)[..., None] if is_grey else picture
-        results += entries(model(picture, verbose=False, **settings)[0], photo.name)
-    return results
-
-
 def main(data: Path, output: Path) -> None:
     work = output / "work"
     work.mkdir(parents=True, exist_ok=True)
@@ -112,17 +102,33 @@ def main(data: Path, output: Path) -> None:
         "seeded-yolo11n-one-channel": (seeded("yolo11n.yaml", photos, work, channels=1), {}),
     }
     for name, (weights, options) in exports.items():
-        reference = {"pictures": [photo.name for photo in photos]}
-        for width, height in (*OTHER_SIZES, (SIZE, SIZE)):
-            model = YOLO(weights)
-            path = Path(model.export(format="onnx", imgsz=[height, width], opset=17, **options))
-            found = results_of(
-                YOLO(path, model.task), photos, (height, width), "one-channel" in name
+        for width, height in OTHER_SIZES:
+            other = YOLO(weights).export(format="onnx", imgsz=[height, width], opset=17, **options)
+            (folder := output / f"{width}x{height}").mkdir(exist_ok=True)
+            Path(other).replace(folder / f"{name}.onnx")
+        model = YOLO(weights)
+        path = Path(model.export(format="onnx", imgsz=SIZE, opset=17, **options)).replace(
+            output / f"{name}.onnx"
+        )
+        exported, results = YOLO(path, model.task), []
+        for photo in photos:
+            picture = cv2.imread(str(photo))
+            picture = (
+                cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)[..., None]
+                if "one-channel" in name
+                else picture
             )
-            reference[f"{width}x{height}"] = found
-            print(f"{name} at {width}x{height}: {len(found)} detections")
-        path.replace(output / f"{name}.onnx")
-        (output / f"{name}.json").write_text(json.dumps(reference))
+            settings = {
+                "imgsz": SIZE,
+                "conf": 0.25,
+                "iou": 0.45,
+                "retina_masks": True,
+                "rect": False,
+            }
+            results += entries(exported(picture, verbose=False, **settings)[0], photo.name)
+        reference = {"pictures": [photo.name for photo in photos], "results": results}
+        path.with_suffix(".json").write_text(json.dumps(reference))
+        print(f"{name}: {len(results)} detections")
 
 
 if __name__ == "__main__":

@@ -164,18 +164,15 @@ EXPORTS = Path(os.environ.get("YOLO_TRT_TEST_EXPORTS", "/nonexistent"))
 )
 @pytest.mark.parametrize(("backend", "precision"), RUNS)
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXPORTS.glob("*.onnx")) or ["none"])
-@pytest.mark.parametrize("size", ["320x320", "320x192", "224x384"])
 def test_further_exports_match_ultralytics(
-    cli, photos, tmp_path, record_property, name, backend, precision, size
+    cli, photos, tmp_path, record_property, name, backend, precision
 ):
-    """They are exported at the first size. At the others, the reference is another export."""
     expected = json.loads((EXPORTS / f"{name}.json").read_text())
-    expected["results"] = expected[size]
     pictures = [photo for photo in photos if photo.name in expected["pictures"]]
     if name.startswith("seeded") and backend == "tensorrt":
         squares = [cv2.resize(cv2.imread(str(picture)), (320, 320)) for picture in pictures]
         assert_kernels_agree_with_cpu_stages(
-            Detector(EXPORTS / f"{name}.onnx", backend, precision, input_size=size), squares
+            Detector(EXPORTS / f"{name}.onnx", backend, precision), squares
         )
         return
     found = detected(
@@ -187,7 +184,6 @@ def test_further_exports_match_ultralytics(
         backend,
         "--precision",
         precision,
-        *("--input-size", size),
     )
     outcome = agreement(found, expected["results"])
     record_property("matched", outcome.share)
@@ -198,3 +194,19 @@ def test_further_exports_match_ultralytics(
     if "oriented_box" in expected["results"][0]:
         errors = [abs(np.subtract(a["oriented_box"], b["oriented_box"])) for a, b in outcome.pairs]
         assert (np.median(errors, 0) < (0.5, 0.5, 1, 1, 0.02)).all()
+
+
+@pytest.mark.parametrize("other", sorted(EXPORTS.glob("*x*/*.onnx")), ids=str)
+def test_a_resized_export_computes_what_ultralytics_exports_at_that_size(
+    cli, photos, tmp_path, other
+):
+    size, outputs = other.parent.name, []
+    for model in (EXPORTS / other.name, other):
+        flags = ("--input-size", size, "--precision", "fp32", "-o", tmp_path / "m.onnx")
+        assert cli("convert", model, *flags)[0] == 0
+        session = onnxruntime.InferenceSession(str(tmp_path / "m.onnx"))
+        picture = cv2.imread(str(photos[0]), int("one-channel" not in other.name))
+        blob = cv2.dnn.blobFromImage(picture, 1 / 255, tuple(map(int, size.split("x"))))
+        outputs.append(session.run(None, {"images": blob}))
+    for found, expected in zip(*outputs):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3)
