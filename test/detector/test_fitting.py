@@ -3,10 +3,14 @@
 import re
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from support.bags import serialised, stored_messages, write_bag, write_messages
+from support.graphs import with_dynamic_batch, with_fixed_batch, with_io
+from support.scenes import assert_finds_scene
 from support.surgery import Surgery
+from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.detector.fitting import ANY_SHAPE, Fit
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.sample import SAMPLE_MODEL
@@ -115,6 +119,25 @@ def test_each_of_many_bags_has_its_own_fit(cli, tmp_path):
     flags = ("-o", tmp_path / "b", "--input-size", "256x128")
     assert cli("replay", SAMPLE_MODEL, tmp_path / "bags/b", *flags)[0] == 0
     assert stored_messages(tmp_path / "all/b") == stored_messages(tmp_path / "b")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["fp16", "int8", "half I/O", "any batch", "batch of 2"])
+def test_other_forms_of_the_model_are_fitted(cli, scenes, tmp_path, kind):
+    path, scene = tmp_path / "m.onnx", moving_scene(0.4, 640, 360)
+    if kind in ("fp16", "int8"):
+        flags = ("--precision", kind, "--calibration", scenes, "-o", path)
+        assert cli("convert", SAMPLE_MODEL, *flags)[0] == 0
+    elif kind == "half I/O":
+        with_io(SAMPLE_MODEL, path, np.float16, (np.float16,) * 2)
+    elif kind == "any batch":
+        with_dynamic_batch(SAMPLE_MODEL, path)
+    else:
+        with_fixed_batch(SAMPLE_MODEL, path, 2)
+    with LoadedModel(Config(str(path), backend="onnxruntime"), [Fraction(16, 9)]) as loaded:
+        assert loaded.model.input_size == (256, 160)
+        for result in loaded.detect([Frame(scene.picture)] * 2):
+            assert_finds_scene(scene, result.class_ids, result.boxes)
 
 
 def test_a_letterboxed_darknet_model_is_fitted(data):

@@ -108,6 +108,8 @@ def _whole(value: Any) -> int:
 
 def _size(value: Any) -> tuple[int, ...]:
     crossed = isinstance(value, str) and "x" in value.lower()
+    if isinstance(value, str) and value.isalpha():
+        raise ValueError("use WIDTHxHEIGHT, such as 640x384")
     return _several(value.lower().split("x") if crossed else value, _whole, 2)
 
 

@@ -6,6 +6,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from support.graphs import with_fixed_batch
 from support.reference import box_iou, detect_photos, expected_results
 from support.scenes import assert_finds_scene
 from support.surgery import Surgery
@@ -105,6 +106,22 @@ def test_what_would_be_another_function_is_refused(tmp_path, change, size, cause
     Detector(model, "onnxruntime")
     with pytest.raises(InputError, match=f"fixed at 256x192 and cannot be resized.*{cause}"):
         Detector(model, "onnxruntime", input_size=size)
+
+
+def test_a_size_that_only_a_batchs_second_image_depends_on_is_seen(tmp_path):
+    graph = Surgery(with_fixed_batch(SAMPLE_MODEL, tmp_path / "two.onnx", 2))
+    cells = graph.Reshape(graph.Transpose("output0", perm=[0, 2, 1]), [-1, 23])
+    best = graph.TopK(
+        graph.ReduceMax(graph.part("output0", 4, 7, 1), axes=[1], keepdims=0), [50], outputs=2
+    )[1]
+    rows = graph.Gather(cells, graph.Add(best, [[0], [1008]]))
+    model = graph.save(
+        tmp_path / "m.onnx",
+        {"output0": graph.Transpose(rows, perm=[0, 2, 1]), "output1": "output1"},
+    )
+    described = {"layout": "yolov8", "names": ["ball", "crate", "cone"]}
+    with pytest.raises(InputError, match=r"cannot be resized.*lie elsewhere"):
+        Detector(model, "onnxruntime", description=described, input_size="320x192")
 
 
 def test_the_proof_sees_a_body_that_computes_something_else():

@@ -10,12 +10,13 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import ModelProto, NodeProto, TypeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
 from yolo_trt_ros.backends.onnxruntime import open_session
 from yolo_trt_ros.convert.graph.editing import (
@@ -35,7 +36,7 @@ _LARGEST_SHAPE = 16  # values; shape inference reads no larger constant
 
 
 class Axis(NamedTuple):
-    """Its length before and after. An unknown one, such as a dynamic batch, counts as 1."""
+    """Its length before and after. An unknown one counts as 1."""
 
     old: int
     new: int
@@ -98,41 +99,33 @@ def _resampled(values: np.ndarray, axis: Axis) -> np.ndarray:
     return np.asarray(line[: axis.new], values.dtype)
 
 
-def _shape(kind: TypeProto) -> list[int]:
-    return [each.dim_value or 1 for each in kind.tensor_type.shape.dim]
+class _Tensors:
+    """What is known of a graph's tensors at one input size, with a batch of 1 if that is open."""
 
-
-class _Walk:
-    """Goes through the nodes in order, with each tensor's type at both sizes."""
-
-    def __init__(self, model: ModelProto, image: str, shape: Sequence[int]) -> None:
+    def __init__(self, model: ModelProto, image: TensorSpec) -> None:
         self._model, self._opset = model, opset_of(model)
-        self.old = {value.name: value.type for value in model.graph.input}
-        self.new = {**self.old, image: TypeProto()}
-        self.new[image].CopyFrom(self.old[image])
-        for dimension, length in zip_equal(self.new[image].tensor_type.shape.dim, shape):
-            if length > 0:
-                dimension.dim_value = length
-        self.constants: dict[str, onnx.TensorProto] = {}
+        self.types = {value.name: value.type for value in model.graph.input}
+        kind = self.types[image.name].tensor_type.elem_type
+        self.types[image.name] = helper.make_tensor_type_proto(kind, list(map(abs, image.shape)))
+        self.values: dict[str, TensorProto] = {}
         for tensor in model.graph.initializer:
-            self._add(tensor)
-        self._axes = {image: list(map(Axis, _shape(self.old[image]), _shape(self.new[image])))}
+            self.add(tensor)
 
-    def _add(self, tensor: onnx.TensorProto) -> None:
-        self.constants[tensor.name] = tensor
-        kind = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-        self.old[tensor.name] = self.new[tensor.name] = kind
+    def add(self, tensor: TensorProto) -> None:
+        self.values[tensor.name] = tensor
+        self.types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
 
-    def folds(self, node: NodeProto) -> bool:
-        """Computes what depends only on constants and on the old size."""
+    def shape(self, name: str) -> list[int]:
+        return [each.dim_value or 1 for each in self.types[name].tensor_type.shape.dim]
+
+    def evaluate(self, node: NodeProto) -> bool:
+        """False unless it depends only on constants and shapes."""
         names = [name for name in dict.fromkeys(node.input) if name]
-        known = [self.constants[name] for name in names if name in self.constants]
-        if node.op_type == "Shape" and not known and names[0] in self.old:
-            kind = self.old[names[0]].tensor_type
-            if not (kind.shape.dim and all(each.dim_value for each in kind.shape.dim)):
-                return False
-            stand_in = np.zeros(_shape(self.old[names[0]]), bool)
-            known = [numpy_helper.from_array(stand_in, names[0])]
+        known = [self.values[name] for name in names if name in self.values]
+        if node.op_type == "Shape" and not known and names[0] in self.types:
+            lengths = self.types[names[0]].tensor_type.shape.dim
+            if lengths and all(each.dim_value for each in lengths):
+                known = [numpy_helper.from_array(np.zeros(self.shape(names[0]), bool), names[0])]
         if len(known) < len(names) or node.op_type in _NEVER_FOLDED or node.domain:
             return False
         outputs = list(map(helper.make_empty_tensor_value_info, node.output))
@@ -143,21 +136,48 @@ class _Walk:
         )
         values = open_session(alone.SerializeToString(), threads=1).run(None, {})
         for name, value in zip_equal(node.output, values):
-            self._add(numpy_helper.from_array(np.asarray(value), name))
+            self.add(numpy_helper.from_array(np.asarray(value), name))
         return True
 
-    def _infer(self, node: NodeProto, types: dict[str, TypeProto]) -> None:
+    def infer(self, node: NodeProto) -> None:
         names = [name for name in node.input if name]
-        given = [self.constants[name] for name in names if name in self.constants]
-        types.update(
+        given = [self.values[name] for name in names if name in self.values]
+        self.types.update(
             onnx.shape_inference.infer_node_outputs(
                 onnx.defs.get_schema(node.op_type, self._opset, node.domain),
                 node,
-                {"": TypeProto(), **{name: types[name] for name in names}},
+                {"": TypeProto(), **{name: self.types[name] for name in names}},
                 {each.name: each for each in given if math.prod(each.dims) <= _LARGEST_SHAPE},
                 opset_imports=list(self._model.opset_import),
             )
         )
+
+
+class _Walk:
+    """Goes through the nodes in order, at both sizes."""
+
+    def __init__(self, model: ModelProto, image: TensorSpec, shape: tuple[int, ...]) -> None:
+        self.old, self.new = _Tensors(model, image), _Tensors(model, replace(image, shape=shape))
+        self.constants = dict(self.old.values)
+        self._has_open_batch = image.shape[0] < 0
+        self.axes = {image.name: list(map(Axis, map(abs, image.shape), map(abs, shape)))}
+
+    def _add(self, tensor: TensorProto) -> None:
+        self.constants[tensor.name] = tensor
+        self.old.add(tensor)
+        self.new.add(tensor)
+
+    def keeps(self, node: NodeProto) -> bool:
+        """Constants are folded. So is arithmetic on shapes, unless it follows an open batch."""
+        if not self.old.evaluate(node):
+            self._rewrite(node)
+            return True
+        if self._has_open_batch and not self.constants.keys() >= set(filter(None, node.input)):
+            self.new.evaluate(node)
+            return True
+        for name in node.output:
+            self._add(self.old.values[name])
+        return False
 
     def _replace(self, node: NodeProto, index: int, values: Any) -> None:
         """Under a new name, since other nodes may share the constant."""
@@ -177,16 +197,16 @@ class _Walk:
             if values is not grid:
                 self._replace(node, index, values)
 
-    def rewrite(self, node: NodeProto) -> None:
+    def _rewrite(self, node: NodeProto) -> None:
         with suppress(KeyError, onnx.defs.SchemaError):  # a plugin, or what follows one
-            self._infer(node, self.old)
-        if any(name not in self.old for name in node.output if name):
+            self.old.infer(node)
+        if any(name not in self.old.types for name in node.output if name):
             return
-        inputs = [self._axes[name] for name in node.input if name in self._axes]
+        inputs = [self.axes[name] for name in node.input if name in self.axes]
         known = [axis for axes in inputs for axis in axes if axis.changes]
         joined = None
         if known and node.op_type in ("Reshape", "Flatten"):
-            known = list(_reshaped(inputs[0], _shape(self.old[node.output[0]])))
+            known = list(_reshaped(inputs[0], self.old.shape(node.output[0])))
             if (target := self._constant(node, 1)).size:
                 self._replace(node, 1, np.where(target > 0, [a.new for a in known], target))
         elif known and node.op_type == "Resize" and (sizes := self._constant(node, 3)).size:
@@ -198,32 +218,33 @@ class _Walk:
                 known.append(Axis(sum(r.old for r in runs), sum(r.new for r in runs), (), runs))
             for axes in inputs:
                 self._fit_grids(node, axes, joined)
-        self._infer(node, self.new)
+        self.new.infer(node)
         by_lengths = {axis[:2]: axis for axis in reversed(known)}
         for name in filter(None, node.output):
-            pairs = zip(_shape(self.old[name]), _shape(self.new[name]))
-            self._axes[name] = [by_lengths.get(pair, Axis(*pair)) for pair in pairs]
+            pairs = zip(self.old.shape(name), self.new.shape(name))
+            self.axes[name] = [by_lengths.get(pair, Axis(*pair)) for pair in pairs]
 
 
 def resized(model: ModelProto, image: TensorSpec, size: tuple[int, int]) -> ModelProto:
     """Activations keep their names, so calibration caches still apply. The result is unproven."""
     model, geometry = copied(model), InputGeometry.of(image)
     shape = InputGeometry(geometry.batch, geometry.channels, *size[::-1], geometry.channels_last)
-    graph, walk, nodes = model.graph, _Walk(model, image.name, shape.shape), []
+    graph, walk, nodes = model.graph, _Walk(model, image, shape.shape), []
     for node in graph.node:
         try:
-            if not walk.folds(node):
-                walk.rewrite(node)
+            if walk.keeps(node):
                 nodes.append(node)
-        except (ValueError, IndexError, onnx.shape_inference.InferenceError) as error:
+        except Exception as error:  # those of ONNX and its run-time share no base class
             raise InputError(
                 f"its {node.op_type} '{node.output[0]}' does not follow: {one_line(error, 200)}"
             ) from error
     replace_all(graph.node, nodes)
     inputs = [value for value in graph.input if value.name not in walk.constants]
     for value in (*inputs, *graph.output):
-        if value.name in walk.new and _shape(walk.new[value.name]) != _shape(walk.old[value.name]):
-            value.type.CopyFrom(walk.new[value.name])
+        axes = walk.axes.get(value.name, ())
+        for dimension, axis in zip(value.type.tensor_type.shape.dim, axes):
+            if axis.changes:
+                dimension.dim_value = axis.new
     replace_all(graph.input, inputs)
     replace_all(graph.initializer, walk.constants.values())
     keep_outputs(graph, graph.output)

@@ -11,22 +11,30 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork, open_session
-from yolo_trt_ros.checks.engine import every_row
 from yolo_trt_ros.checks.probe import probe_frame, unchecked_model
 from yolo_trt_ros.convert.graph.editing import Wiring, copied, keep_outputs, replace_all
+from yolo_trt_ros.convert.graph.inputs import declared_inputs
 from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
 from yolo_trt_ros.convert.precision.fp32 import to_fp32
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.core.errors import InputError, one_line
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.layout import ORIENTED, POSE
 from yolo_trt_ros.models.tensors import size_inputs
+from yolo_trt_ros.runners.cpu.decode import ImageOutputs, decode
 from yolo_trt_ros.runners.cpu.letterbox import input_tensor
 
 MIN_CORRELATION = 0.5
 COMPARED_ROWS, MAX_ERROR = 200, 0.02
 _NOTHING = -20.0  # as a logit
+
+
+def _run(graph: ModelProto, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+    try:
+        return list(open_session(graph.SerializeToString()).run(None, feed))
+    except Exception as error:  # its errors share no base class
+        raise InputError(f"a part of it does not run ({one_line(error, 200)})") from error
 
 
 class CutAtHeads:
@@ -37,6 +45,7 @@ class CutAtHeads:
         self.network = OnnxRuntimeNetwork(graph.SerializeToString())
         self.model = unchecked_model(self.network, description)
         self._sizes = size_inputs(self.network.inputs)
+        self._open_batch = [k for k, v in declared_inputs(graph).items() if v.shape[0] < 0]
         wiring = Wiring(graph.graph)
         learned = wiring.learned_convolutions()
         inner = wiring.reach((n for each in learned for n in wiring.before(each)), wiring.before)
@@ -47,12 +56,13 @@ class CutAtHeads:
         canvas = np.full((height, width, 3), 114, np.uint8)
         canvas[: len(picture), : picture.shape[1]] = picture
         tensor = input_tensor(Frame(canvas), self.model.preprocessing, image)
-        return {**self._sizes, image.name: tensor}
+        feed = {**self._sizes, image.name: tensor}
+        return {k: v.repeat(2, 0) if k in self._open_batch else v for k, v in feed.items()}
 
     def heads(self, picture: np.ndarray) -> list[np.ndarray]:
         body = copied(self._graph)
         keep_outputs(body.graph, map(helper.make_empty_tensor_value_info, self._heads))
-        return list(open_session(body.SerializeToString()).run(None, self._feed(picture)))
+        return _run(body, self._feed(picture))
 
     def largest_stride(self) -> int:
         heads = self.heads(np.zeros((1, 1, 3)))
@@ -67,8 +77,11 @@ class CutAtHeads:
             tail.graph.input.append(declared)
         keep_outputs(tail.graph, tail.graph.output)
         feed = {**self._feed(np.zeros((1, 1, 3))), **dict(zip_equal(self._heads, heads))}
-        outputs = open_session(tail.SerializeToString()).run(None, feed)
-        rows = every_row(self.model, dict(zip_equal((o.name for o in tail.graph.output), outputs)))
+        outputs = _run(tail, feed)
+        named = dict(zip_equal((each.name for each in tail.graph.output), outputs))
+        # The batch's last image, whose place in a flattened tensor depends on the size.
+        last = ImageOutputs(self.model, named, len(heads[0]) - 1)
+        rows = decode(self.model, last, np.array([-1], np.float32))
         boxes = rows.boxes - np.append(origin, origin * (layout.task != ORIENTED))
         extras = rows.extras.copy()
         if layout.task == POSE:
