@@ -156,3 +156,9 @@ def test_a_calibration_file_is_read_or_its_fault_named(tmp_path, old, new, key):
     path.write_text(CALIBRATION.replace(old, new))
     with pytest.raises(InputError, match=key):
         read_calibration(str(path))
+
+
+def test_an_argument_that_ros_cannot_read_is_repeated_without_its_password(robot):
+    robot.start("-p", f"source:=[rtsp://admin:{PASSWORD}@127.0.0.1/live")
+    assert robot.process.wait(60) == 2
+    assert "admin:***@" in robot.log and PASSWORD not in robot.log

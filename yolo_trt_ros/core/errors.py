@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 
 EXIT_BAD_INPUT, EXIT_DEVICE = 2, 3
@@ -45,3 +46,16 @@ def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A "did you mean" tail for a message, or nothing."""
     nearest = difflib.get_close_matches(word, list(known), 1, likeness)
     return f" (did you mean '{nearest[0]}'?)" if nearest else ""
+
+
+_SECRET = re.compile(
+    r"""://[^\s/:]*:(\S+)@|(?:pw|pwd|pass\w*|token|key)\s*=\s*("[^"]+"|[^\s&]+)""", re.I
+)
+
+
+def without_secrets(message: object, typed: str) -> str:
+    """Hides the passwords of an address or a pipeline, wherever the message repeats them."""
+    text = str(message)
+    for found in _SECRET.findall(typed):
+        text = text.replace("".join(found).strip('"'), "***")
+    return text

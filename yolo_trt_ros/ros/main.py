@@ -10,7 +10,14 @@ import threading
 import time
 from typing import Any
 
-from yolo_trt_ros.core.errors import EXIT_BAD_INPUT, EXIT_DEVICE, DeviceError, InputError, one_line
+from yolo_trt_ros.core.errors import (
+    EXIT_BAD_INPUT,
+    EXIT_DEVICE,
+    DeviceError,
+    InputError,
+    one_line,
+    without_secrets,
+)
 from yolo_trt_ros.system.installed_libraries import prefer_installed_libraries
 from yolo_trt_ros.system.process import keep_freed_memory
 
@@ -77,7 +84,8 @@ def _run(signals: list[int]) -> int:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = DetectorNode()
     except Exception as error:  # rcl's errors have no public class
-        raise InputError(f"bad ROS arguments or parameter file: {one_line(error)}") from error
+        cause = one_line(without_secrets(error, " ".join(sys.argv)))
+        raise InputError(f"bad ROS arguments or parameter file: {cause}") from error
     logger = logging.getLogger("yolo_trt_ros")
     logger.addHandler(_RosLog(node.get_logger()))
     logger.setLevel(logging.DEBUG)

@@ -7,15 +7,12 @@ import re
 from contextlib import closing
 from functools import partial
 
-from yolo_trt_ros.core.errors import InputError
+from yolo_trt_ros.core.errors import InputError, without_secrets
 from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.io.capture.gstreamer import parsed, pipeline_frames
 from yolo_trt_ros.io.capture.opencv import live_frames, played_frames, read_frames
 from yolo_trt_ros.system.files import user_path
 
-_SECRET = re.compile(
-    r"""://[^\s/:]*:(\S+)@|(?:pw|pwd|pass\w*|token|key)\s*=\s*("[^"]+"|[^\s&]+)""", re.I
-)
 _STREAM = re.compile(r"(rtsps?|rtmps?|https?|udp|tcp|srt)://\S+", re.I)
 
 
@@ -23,7 +20,7 @@ class Source:
     """What can never work is refused at once. A device or a stream may still come."""
 
     def __init__(self, text: str) -> None:
-        self._secrets = ["".join(found).strip('"') for found in _SECRET.findall(text)]
+        self._typed = text
         self.name, self.can_wait = self.without_secrets(text), False
         text = f"/dev/video{text}" if text.isdigit() else re.sub("^file://", "", text)
         try:
@@ -46,7 +43,4 @@ class Source:
             raise InputError(f"source {self.name}: {self.without_secrets(error)}") from None
 
     def without_secrets(self, message: object) -> str:
-        text = str(message)
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+        return without_secrets(message, self._typed)
