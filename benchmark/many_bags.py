@@ -21,7 +21,7 @@ def scaling(work: Workload, report: Report) -> None:
     for index in range(BAGS):
         write_recording(bags / f"bag-{index}", work, FRAMES)
     command = [sys.executable, "-m", "yolo_trt_ros", "replay", work.model(MAIN), bags, "-o", output]
-    command += ["--backend", "onnxruntime", "--threads", "1"]
+    command += ["--backend", "onnxruntime", "--threads", "1", "--input-size", "model"]
     pools: dict[str, list[str]] = {"processes": []}
     if address := os.environ.get("RAY_ADDRESS"):
         pools["Ray"] = ["--ray", address]
