@@ -142,6 +142,8 @@ class _Tensors:
     def infer(self, node: NodeProto) -> None:
         names = [name for name in node.input if name]
         given = [self.values[name] for name in names if name in self.values]
+        if node.op_type == "Resize":  # onnx 1.17 takes omitted scales for given, unless empty
+            given.append(numpy_helper.from_array(np.zeros(0, np.float32)))
         self.types.update(
             onnx.shape_inference.infer_node_outputs(
                 onnx.defs.get_schema(node.op_type, self._opset, node.domain),
