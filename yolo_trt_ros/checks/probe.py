@@ -21,9 +21,9 @@ from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import FrameError, InputError, suggestion
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.description import Description
-from yolo_trt_ros.models.identify import identify
+from yolo_trt_ros.models.identify import check_against_description, identify
 from yolo_trt_ros.models.layout import Layout
-from yolo_trt_ros.models.metadata import OUR_KEY, PREPROCESSING_KEY, combined
+from yolo_trt_ros.models.metadata import LAYOUT_KEY, OUR_KEY, PREPROCESSING_KEY, combined
 from yolo_trt_ros.models.model import Model, preprocessing_for, unused_keys
 from yolo_trt_ros.models.preprocessing import PRESETS
 from yolo_trt_ros.models.probed_outputs import ProbedOutputs
@@ -88,6 +88,11 @@ def model_of(probed: ProbedOutputs, layout: Layout, preset: str) -> Model:
 
 
 def _identified(network: Network, description: Description) -> tuple[ProbedOutputs, Layout]:
+    if LAYOUT_KEY in network.metadata:
+        layout = Layout.from_json(network.metadata[LAYOUT_KEY])
+        probed = probe_outputs(network, replace(description, outputs=None))
+        check_against_description(layout, probed)
+        return probed, layout
     probed = probe_outputs(network, description)
     layout = identify(probed)
     boxes = layout.heads[0].box.tensor

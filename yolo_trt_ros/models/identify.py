@@ -44,7 +44,7 @@ def identify(probed: ProbedOutputs) -> Layout:
         )
     counted = [r for r in plausible if r.layout.class_count in (None, probed.class_count)]
     chosen = _the_only(counted if probed.class_count and counted else plausible)
-    _check_against_description(chosen, probed)
+    check_against_description(chosen, probed)
     notes = [chosen.evidence]
     if any(head.box_scale != (1.0, 1.0) for head in chosen.heads):
         notes.append("boxes are normalised")
@@ -90,7 +90,7 @@ def _the_only(guesses: list[Guess]) -> Layout:
     return guess.layout
 
 
-def _check_against_description(layout: Layout, probed: ProbedOutputs) -> None:
+def check_against_description(layout: Layout, probed: ProbedOutputs) -> None:
     task = probed.description.task
     if unread := set(probed.description.outputs or ()) - layout.tensors:
         raise InputError(

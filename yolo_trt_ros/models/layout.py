@@ -6,7 +6,9 @@ image's part of a tensor.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 VARIABLE_ROWS = -1
 # runners/tasks/ has what each does.
@@ -108,6 +110,28 @@ class Layout:
     keypoints: tuple[int, int] = (0, 0)  # count, values for each
     keypoint_scale: tuple[float, float] = (1.0, 1.0)
     assumptions: tuple[str, ...] = ()  # for the log: usual values that the file does not confirm
+    is_cut: bool = False  # whether `heads` stand in for the export's own tail
+
+    def as_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @staticmethod
+    def from_json(text: str) -> Layout:
+        def typed(values: dict[str, Any]) -> Any:
+            kinds = (Field, Grid, Head, Prototypes, Layout)
+            kind = next(k for k in kinds if values.keys() <= {each.name for each in fields(k)})
+            members: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+            return kind(**members)
+
+        layout: Layout = json.loads(text, object_hook=typed)
+        return layout
+
+    def boxes_only(self) -> Layout:
+        """Without masks or keypoints."""
+        if self.task not in (SEGMENT, POSE):
+            return self
+        heads = tuple(replace(head, extras=None) for head in self.heads)
+        return replace(self, heads=heads, task=DETECT, prototypes=None, keypoints=(0, 0))
 
     @property
     def has_fixed_rows(self) -> bool:

@@ -20,6 +20,8 @@ OUR_KEY = "yolo_trt_ros"
 OWN_NMS_KEY = "yolo_trt_ros_nms_removed"
 # The preset that a graph was found to take, or that its names suggest. Values may overrule it.
 PREPROCESSING_KEY = "yolo_trt_ros_likely_preprocessing"
+# How to read a graph whose tail was cut off.
+LAYOUT_KEY = "yolo_trt_ros_layout"
 _PATH_KEYS = ("model", "weights", "plugin_libraries")
 
 

@@ -40,6 +40,9 @@ class Model:
     def input_size(self) -> tuple[int, int]:
         return self.geometry.width, self.geometry.height
 
+    def boxes_only(self) -> Model:
+        return replace(self, layout=self.layout.boxes_only())
+
     def iou_threshold(self, asked: float) -> float:
         return asked if self.nms_iou is None else self.nms_iou
 
@@ -100,7 +103,8 @@ def unused_keys(description: Description, model: Model) -> Iterator[str]:
         reasons.setdefault("objectness_only", "it is for models with one class")
     if not layout.keypoints[0]:
         reasons["keypoints"] = f"this model's task is {layout.task}"
-    if layout.heads[0].grid or layout.name in ("tensorrt_demos", "tensorrtx"):
+    has_grids = layout.heads[0].grid and not layout.is_cut
+    if has_grids or layout.name in ("tensorrt_demos", "tensorrtx"):
         reasons["normalized"] = f"the {layout.name} layout fixes the unit of its boxes"
     if not layout.needs_nms:
         reasons["nms_iou"] = reasons["class_agnostic"] = "this model's rows need no NMS"

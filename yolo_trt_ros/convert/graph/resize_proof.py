@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto
 
-from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork, open_session
+from yolo_trt_ros.backends.onnxruntime import OnnxRuntimeNetwork
 from yolo_trt_ros.checks.probe import probe_frame, unchecked_model
-from yolo_trt_ros.convert.graph.editing import Wiring, copied, keep_outputs, replace_all
 from yolo_trt_ros.convert.graph.inputs import declared_inputs
 from yolo_trt_ros.convert.graph.plugin_tail import without_plugin
+from yolo_trt_ros.convert.graph.tail import head_names, run_part
 from yolo_trt_ros.convert.precision.fp32 import to_fp32
 from yolo_trt_ros.core.compat import zip_equal
-from yolo_trt_ros.core.errors import InputError, one_line
+from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.layout import ORIENTED, POSE
@@ -30,13 +30,6 @@ COMPARED_ROWS, MAX_ERROR = 200, 0.02
 _NOTHING = -20.0  # as a logit
 
 
-def _run(graph: ModelProto, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
-    try:
-        return list(open_session(graph.SerializeToString()).run(None, feed))
-    except Exception as error:  # its errors share no base class
-        raise InputError(f"a part of it does not run ({one_line(error, 200)})") from error
-
-
 class CutAtHeads:
     """A graph, cut behind its last learned convolutions."""
 
@@ -46,10 +39,7 @@ class CutAtHeads:
         self.model = unchecked_model(self.network, description)
         self._sizes = size_inputs(self.network.inputs)
         self._open_batch = [k for k, v in declared_inputs(graph).items() if v.shape[0] < 0]
-        wiring = Wiring(graph.graph)
-        learned = wiring.learned_convolutions()
-        inner = wiring.reach((n for each in learned for n in wiring.before(each)), wiring.before)
-        self._heads = [node.output[0] for node in learned if node.name not in inner]
+        self._heads = head_names(graph)
 
     def _feed(self, picture: np.ndarray) -> dict[str, np.ndarray]:
         (width, height), image = self.model.input_size, self.model.input
@@ -60,9 +50,7 @@ class CutAtHeads:
         return {k: v.repeat(2, 0) if k in self._open_batch else v for k, v in feed.items()}
 
     def heads(self, picture: np.ndarray) -> list[np.ndarray]:
-        body = copied(self._graph)
-        keep_outputs(body.graph, map(helper.make_empty_tensor_value_info, self._heads))
-        return _run(body, self._feed(picture))
+        return list(run_part(self._graph, self._heads, self._feed(picture)).values())
 
     def largest_stride(self) -> int:
         heads = self.heads(np.zeros((1, 1, 3)))
@@ -70,15 +58,8 @@ class CutAtHeads:
 
     def objects(self, heads: list[np.ndarray], origin: np.ndarray) -> np.ndarray:
         """Rows of score, class, box and extras, the best first; places count from `origin`."""
-        tail, layout = copied(self._graph), self.model.layout
-        replace_all(tail.graph.node, (n for n in tail.graph.node if n.output[0] not in self._heads))
-        for name, values in zip_equal(self._heads, heads):
-            declared = helper.make_tensor_value_info(name, TensorProto.FLOAT, values.shape)
-            tail.graph.input.append(declared)
-        keep_outputs(tail.graph, tail.graph.output)
         feed = {**self._feed(np.zeros((1, 1, 3))), **dict(zip_equal(self._heads, heads))}
-        outputs = _run(tail, feed)
-        named = dict(zip_equal((each.name for each in tail.graph.output), outputs))
+        named, layout = run_part(self._graph, self.network.outputs, feed), self.model.layout
         # The batch's last image, whose place in a flattened tensor depends on the size.
         last = ImageOutputs(self.model, named, len(heads[0]) - 1)
         rows = decode(self.model, last, np.array([-1], np.float32))
