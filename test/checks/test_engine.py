@@ -41,9 +41,9 @@ def test_int8_is_judged_by_what_it_finds_in_the_pictures(tmp_path, change, is_re
         probe_model(reference, Description()),
         [Frame(moving_scene(k).picture) for k in range(4)],
     )
-    assert bool(int8_disagreement(model, engine, reference, scenes)) == is_refused
+    assert bool(int8_disagreement(model, model, engine, reference, scenes)) == is_refused
     grey = Frame(np.full((90, 120, 3), 114, np.uint8))
-    assert not int8_disagreement(model, engine, reference, [grey])
+    assert not int8_disagreement(model, model, engine, reference, [grey])
 
 
 def test_a_detr_with_right_scores_and_wrong_boxes_is_noticed(data):

@@ -65,7 +65,7 @@ class OnnxRuntimeNetwork:
     def __init__(
         self, graph: bytes, input_size: tuple[int, int] | None = None, threads: int = 0
     ) -> None:
-        self._session = open_session(graph, threads)
+        self._session, self.graph = open_session(graph, threads), graph
         self.metadata = self._session.get_modelmeta().custom_metadata_map
         declared = {tensor.name: _spec(tensor) for tensor in self._session.get_inputs()}
         geometry = InputGeometry.of(image_input(declared))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Dict
 
 import numpy as np
@@ -16,7 +15,6 @@ from yolo_trt_ros.models.classes import select
 from yolo_trt_ros.models.layout import ORIENTED
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.row_values import MANY_ROWS
-from yolo_trt_ros.models.tensors import InputGeometry
 from yolo_trt_ros.runners.cpu.decode import Candidates, ImageOutputs, decode
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 
@@ -51,9 +49,14 @@ def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
 
 
 def disagreement(
-    model: Model | None, found: Outputs, expected: Outputs, is_int8: bool = False
+    model: Model | None,
+    found: Outputs,
+    expected: Outputs,
+    is_int8: bool = False,
+    as_built: Model | None = None,
 ) -> str:
-    """What is wrong with `found`, or nothing. Without a model, all tensors are compared whole."""
+    """What is wrong with `found`, or nothing. Without a model, all tensors are compared whole.
+    `as_built` says how to read `found`, if that differs."""
     for name, values in found.items():
         if not np.isfinite(values).all():
             return f"'{name}' holds non-finite values"
@@ -63,15 +66,17 @@ def disagreement(
     for name in whole:
         if (error := _relative_error(found[name], expected[name])) > limit:
             return f"'{name}' is off by {error:.0%}"
-    return _detections_differ(model, found, expected) if model else ""
+    if model is None:
+        return ""
+    return _detections_differ(
+        model, every_row(as_built or model, found), every_row(model, expected)
+    )
 
 
 def int8_disagreement(
-    model: Model, engine: Network, reference: Network, pictures: Sequence[Frame]
+    model: Model, as_built: Model, engine: Network, reference: Network, pictures: Sequence[Frame]
 ) -> str:
     """INT8 moves faint scores a lot, so only what is found counts. Finding nothing is no fault."""
-    image = engine.inputs[model.input.name]
-    as_built = replace(model, input=image, geometry=InputGeometry.of(image))
     runners = CpuRunner(model, reference, BEST_ROWS), CpuRunner(as_built, engine, BEST_ROWS)
     selection, agreement = select(model.names, FAINTEST_SCORE, 0.45), Agreement()
     for frame in pictures[:: -(-len(pictures) // INT8_PICTURES)]:
@@ -106,8 +111,7 @@ def _chosen_rows_differ(model: Model, ours: Candidates, theirs: Candidates) -> s
     return _boxes_differ(model, boxes, shifts)
 
 
-def _detections_differ(model: Model, found: Outputs, expected: Outputs) -> str:
-    ours, theirs = every_row(model, found), every_row(model, expected)
+def _detections_differ(model: Model, ours: Candidates, theirs: Candidates) -> str:
     if not model.layout.has_fixed_rows:
         return _chosen_rows_differ(model, ours, theirs)
     if len(ours.scores) != len(theirs.scores):

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(arguments, output, output and output.with_name(f"{output.name}.json"))
     choose_backend("tensorrt", source)
     sizes = _size(arguments.min_size, "--min-size"), _size(arguments.max_size, "--max-size")
-    config = replace(config, min_size=sizes[0], max_size=sizes[1])
+    config = replace(config, is_for_export=bool(output), min_size=sizes[0], max_size=sizes[1])
     with common.progress_bar():
         network, engine = open_engine(source, config)
     network.close()

@@ -71,10 +71,15 @@ def _show_fit(source: ModelSource) -> None:
         print(f"fitted    to a {across}:{down} camera: {text}")
 
 
-def _show_audit(source: ModelSource, arguments: argparse.Namespace) -> None:
-    from yolo_trt_ros.convert.conversion import FloatGraph
+def _show_conversion(source: ModelSource, arguments: argparse.Namespace) -> None:
+    from yolo_trt_ros.convert.conversion import Converted, FloatGraph
+    from yolo_trt_ros.convert.tailoring import Tailored
 
     graph = FloatGraph(source)
+    if graph.model and not graph.tail:
+        tailored = Tailored(Converted(graph, graph.body, frozenset()), graph.model, "fp32")
+        sizes = " or ".join(str(len(each.graph.node)) for each in tailored.graphs)
+        print(f"engine    runs {sizes} of {len(graph.body.graph.node)} nodes: {tailored.note}")
     frames = (
         graph.pictures(arguments.pictures, common.topic_of(arguments)) if arguments.pictures else []
     )
@@ -105,5 +110,5 @@ def run(arguments: argparse.Namespace) -> int:
     if source.kind in ("onnx", "darknet"):
         if not source.description.input_size:
             _show_fit(source)
-        _show_audit(source, arguments)
+        _show_conversion(source, arguments)
     return 0

@@ -6,6 +6,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 from yolo_trt_ros.backends.litert import LiteRtNetwork, open_with_delegate
 from yolo_trt_ros.backends.network import Network
@@ -16,6 +17,7 @@ from yolo_trt_ros.backends.tensorrt.network import EngineLoadError, TensorRtNetw
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, version_text
 from yolo_trt_ros.backends.triton import TritonNetwork
 from yolo_trt_ros.checks.probe import probe_model
+from yolo_trt_ros.core.compat import cached
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.engines.cache import cached_engine
 from yolo_trt_ros.gpu.compiler import nvrtc_version
@@ -66,7 +68,11 @@ class CpuBackend(Backend):
     def load(self, source: ModelSource, config: Config) -> tuple[Model, Runner, str]:
         network = self.open(source, config)
         model = probe_source(network, source)
-        return model, CpuRunner(model, network, config.max_detections), "as stored"
+        boxes_only = cached(lambda: self.boxes_only(network, model, config))
+        return model, CpuRunner(model, network, config.max_detections, boxes_only), "as stored"
+
+    def boxes_only(self, network: Any, model: Model, config: Config) -> Any:
+        return network
 
 
 class TensorRt(Backend):
@@ -121,6 +127,16 @@ class OnnxRuntime(CpuBackend):
         graph, size = without_plugin(read_graph(source)), source.description.input_size
         note_likely_preprocessing(graph, size)
         return OnnxRuntimeNetwork(graph.SerializeToString(), size, config.threads)
+
+    def boxes_only(self, network: Any, model: Model, config: Config) -> Any:
+        if (needed := model.layout.boxes_only().tensors) == model.layout.tensors:
+            return network
+        import onnx
+
+        from yolo_trt_ros.convert.graph.tail import only
+
+        graph = only(onnx.load_model_from_string(network.graph), sorted(needed))
+        return OnnxRuntimeNetwork(graph.SerializeToString(), model.input_size, config.threads)
 
 
 class LiteRt(CpuBackend):

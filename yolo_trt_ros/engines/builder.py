@@ -30,10 +30,12 @@ def build_plan(
     offline_target: str | None = None,
     fp32_layers: Collection[str] | None = None,
     int8_scales: Mapping[str, float] | None = None,
+    channels_last: Collection[str] = (),
 ) -> bytes:
     """`inputs` gives the size that dynamic dimensions are tuned for.
 
-    What is FP32 in the graph stays so, or only `fp32_layers` where those are named.
+    What is FP32 in the graph stays so, or only `fp32_layers` where those are named. The inputs and
+    outputs in `channels_last` are FP16 in the order that convolutions use, which saves a copy each.
     """
     trt = versions.import_tensorrt()
     builder = trt.Builder(tensorrt_logger())
@@ -65,6 +67,7 @@ def build_plan(
             weak_typing.pin_fp32(trt, network, *_fp32_and_other_tensors(graph, fp32_layers))
             weak_typing.pin_convolutions(trt, network, int8_scales or {})
         weak_typing.set_int8_scales(network, int8_scales or {})
+    versions.put_channels_last(trt, network, channels_last, strongly_typed)
     if options.optimization_level is not None:
         versions.set_optimization_level(trt, config, options.optimization_level)
     if options.workspace_mb:

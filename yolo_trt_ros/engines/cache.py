@@ -44,7 +44,7 @@ _OURS = {
     "timings": "timings/" + "[0-9a-f]" * 24 + ".bin",
 }
 # Raise this whenever a model would be built differently, so that cached engines are built again.
-CONVERTER_REVISION = 2
+CONVERTER_REVISION = 3
 _HASHED_WHOLE_BYTES = 16 << 20
 _NOT_IN_THE_ENGINE = ("model", "weights", "names", "class_agnostic")
 
@@ -140,9 +140,10 @@ def _make_engine(source: ModelSource, options: BuildSettings) -> EngineFile:
 def summary(engine: EngineFile) -> str:
     record = engine.record
     shares = ", ".join(f"{share:.0%} {name}" for name, share in record["convolutions"].items())
+    what = record.get("tailoring") or f"tensors: {', '.join(record['tensors'])}"
     return (
         f"{record['options']['precision']} engine of {len(engine.plan) / 1e6:.1f} MB; "
-        f"convolutions: {shares or 'none'}; tensors: {', '.join(record['tensors'])}"
+        f"convolutions: {shares or 'none'}; {what}"
     )
 
 

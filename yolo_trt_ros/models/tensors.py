@@ -28,10 +28,20 @@ class TensorSpec:
     dtype: np.dtype
     scale: float = 0.0
     zero_point: int = 0
+    padded_channels: int = 0  # if set, an engine stores this NCHW tensor as NHWC with so many
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        padded = self.padded_channels
+        return (self.shape[0], *self.shape[2:], padded) if padded else self.shape
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return math.prod(self.stored_shape) * self.dtype.itemsize
+
+    def within(self, stored: np.ndarray) -> np.ndarray:
+        """A view of the tensor, given its memory."""
+        return np.moveaxis(stored, 3, 1)[:, : self.shape[1]] if self.padded_channels else stored
 
     def real(self, stored: np.ndarray) -> np.ndarray:
         values = stored.astype(np.float32, copy=False)

@@ -57,7 +57,7 @@ def as_onnx(source: ModelSource, config: Config) -> Servable:
 
 def as_plan(source: ModelSource, config: Config) -> Servable:
     choose_backend("tensorrt", source)
-    network, file = open_engine(source, config)
+    network, file = open_engine(source, replace(config, is_for_export=True))
     try:
         model = probe_source(network, source)
     finally:

@@ -95,7 +95,7 @@ def _draw_caption(canvas: np.ndarray, text: str, left: int, top: int, colour: Co
 
 
 class Overlay(Stage):
-    needs, uses = ("pixels",), ("masks",)
+    needs, uses = ("pixels",), ("masks", "keypoints")
     topics = (
         Topic("overlay", IMAGE, is_preview=True),
         Topic("overlay/compressed", COMPRESSED_IMAGE, is_preview=True),

@@ -26,6 +26,7 @@ class Request(NamedTuple):
     context: Any = None  # the caller's own; it comes back with the outcome
     framing: Framing = PLAIN
     inputs: Inputs = NO_INPUTS  # beside the picture; to change them, pass another mapping
+    keypoints: bool = True
 
 
 @dataclass

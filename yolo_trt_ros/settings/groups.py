@@ -67,7 +67,8 @@ class BuildSettings(Group):
     """How long the builder searches for fast kernels. -1: TensorRT's default."""
     cache_dir: str = setting("", changes_results=False)
     """Where engines and kernels are kept. Empty: ~/.cache/yolo_trt_ros."""
-    # Only `yolo_trt build` sets these.
+    # Only the commands that write an engine set these.
+    is_for_export: bool = False  # so it keeps the graph's own inputs and outputs
     min_size: tuple[int, int] | None = None
     max_size: tuple[int, int] | None = None
 

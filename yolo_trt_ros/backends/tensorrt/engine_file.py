@@ -19,6 +19,13 @@ class EngineFile:
     metadata: dict[str, Any]
     record: dict[str, Any]  # empty for an engine that we did not build
 
+    def parts(self) -> list[EngineFile]:
+        """In our cache, the plan may be followed by one for the boxes alone."""
+        if not (end := self.record.get("second_plan_at")):
+            return [self]
+        plans, record = (self.plan[:end], self.plan[end:]), {"tailoring": self.record["tailoring"]}
+        return [EngineFile(plan, self.metadata, record) for plan in plans]
+
 
 def _json_object(text: bytes) -> dict[str, Any] | None:
     try:

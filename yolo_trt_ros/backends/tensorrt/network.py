@@ -76,7 +76,11 @@ def _growing_output(trt: Any, memory: Memory) -> Any:
 
 
 class TensorRtNetwork:
-    """Every buffer takes its type and shape from the engine, by tensor name."""
+    """Every buffer takes its type and shape from the engine, by tensor name.
+
+    `boxes_only` is a second engine with fewer outputs, which runs `beside` this one: on its stream
+    and in its buffers.
+    """
 
     @in_context
     def __init__(
@@ -86,22 +90,29 @@ class TensorRtNetwork:
         batch: int = 1,
         dla_core: int | None = None,
         cache_dir: Path | None = None,
+        beside: TensorRtNetwork | None = None,
     ) -> None:
-        self._trt = import_tensorrt()
+        self._trt, (file, *lesser) = import_tensorrt(), file.parts()
+        self.boxes_only: TensorRtNetwork | None = None
         self.metadata = file.metadata
-        self._is_on_dla = dla_core is not None
+        self._is_on_dla, self._is_tailored = dla_core is not None, file.record.get("tailoring")
         self._memory = Memory()
         self._contexts: dict[int, Any] = {}
         self._buffers: dict[str, DeviceBuffer] = {}
+        self._lent: dict[str, DeviceBuffer] = beside._buffers if beside else {}
         self._growing: dict[str, Any] = {}
         self._engine: Any = None
         self._kernels: Any = None
         self._unsaved_kernels: Path | None = None
-        self.stream = the_gpu().new_stream()
+        self.stream: Any = beside.stream if beside else the_gpu().new_stream()
         self._runtime = self._trt.Runtime(tensorrt_logger())
         try:
             self._load(file.plan, dla_core)
             self._prepare(file, input_size, batch, cache_dir or default_cache_dir())
+            for each in lesser if self.can_be_captured else ():
+                self.boxes_only = TensorRtNetwork(
+                    each, input_size, batch, dla_core, cache_dir, self
+                )
         except BaseException:
             self.close()
             raise
@@ -118,7 +129,8 @@ class TensorRtNetwork:
 
     def _declared(self, name: str) -> TensorSpec:
         engine = self._engine
-        if engine.get_tensor_format(name) != self._trt.TensorFormat.LINEAR:
+        shape, order = tuple(engine.get_tensor_shape(name)), engine.get_tensor_format(name).name
+        if order != "LINEAR" and not (order == "HWC8" and self._is_tailored):
             raise InputError(
                 f"tensor '{name}' has a padded or reordered format; build the engine with linear "
                 "(chw) inputs and outputs"
@@ -130,7 +142,8 @@ class TensorRtNetwork:
                 "with float inputs and outputs"
             )
         numpy_dtype = tensor_dtype(name, _NUMPY_NAMES.get(dtype, dtype.lower()))
-        return TensorSpec(name, tuple(engine.get_tensor_shape(name)), numpy_dtype)
+        padded = -(-shape[1] // 8) * 8 if order == "HWC8" else 0
+        return TensorSpec(name, shape, numpy_dtype, padded_channels=padded)
 
     def _prepare(
         self, file: EngineFile, input_size: tuple[int, int] | None, batch: int, cache_dir: Path
@@ -166,7 +179,8 @@ class TensorRtNetwork:
             if _depends_on_data(tensor):
                 self._growing[tensor.name] = _growing_output(trt, self._memory)
             else:
-                self._buffers[tensor.name] = self._memory.device(tensor.nbytes)
+                lent = self._lent.get(tensor.name)
+                self._buffers[tensor.name] = lent or self._memory.device(tensor.nbytes)
         for context in self._contexts.values():
             for name, buffer in self._buffers.items():
                 context.set_tensor_address(name, buffer.address)
@@ -213,6 +227,8 @@ class TensorRtNetwork:
         if self._unsaved_kernels:
             write_cached(self._unsaved_kernels, bytes(self._kernels.serialize()))
         self._unsaved_kernels = None
+        if self.boxes_only:
+            self.boxes_only.save_kernels()
 
     @property
     def batch_sizes(self) -> list[int]:
@@ -243,18 +259,23 @@ class TensorRtNetwork:
         """The plain way, through host arrays: for probing and checking, not for frames."""
         driver = the_gpu().driver
         for name, values in inputs.items():
-            driver.memcpy_htod_async(self.address(name), values, self.stream)
+            tensor = replace(self.inputs[name], shape=values.shape)
+            tensor.within(stored := np.zeros(tensor.stored_shape, tensor.dtype))[...] = values
+            driver.memcpy_htod_async(self.address(name), stored, self.stream)
         self.enqueue(len(inputs[image_input(self.inputs).name]))
         outputs = {}
         for name, tensor in self.outputs.items():
-            outputs[name] = values = np.empty(self.current_shape(name), tensor.dtype)
-            if values.size:
-                driver.memcpy_dtoh_async(values, self.address(name), self.stream)
+            tensor = replace(tensor, shape=self.current_shape(name))
+            outputs[name] = tensor.within(stored := np.empty(tensor.stored_shape, tensor.dtype))
+            if stored.size:
+                driver.memcpy_dtoh_async(stored, self.address(name), self.stream)
         self.stream.synchronize()
         return outputs
 
     @in_context
     def close(self) -> None:
+        if self.boxes_only:
+            self.boxes_only.close()
         self._contexts.clear()
         self._growing.clear()
         self._kernels = self._engine = self._runtime = self.stream = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from yolo_trt_ros.core.compat import cached
@@ -110,6 +110,17 @@ def new_network(trt: Any, builder: Any, strongly_typed: bool) -> Any:
     if _is_classic_before(trt, 10):
         return builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH))
     return builder.create_network(0)
+
+
+def put_channels_last(trt: Any, network: Any, names: Collection[str], strongly_typed: bool) -> None:
+    """Those inputs and outputs, in FP16. RTX 1.5 fails to build with such an input."""
+    inputs = map(network.get_input, range(network.num_inputs))
+    tensors = (*inputs, *map(network.get_output, range(network.num_outputs)))
+    for tensor in (each for each in tensors if each.name in names and not is_rtx(trt)):
+        if tensor.dtype == trt.float32 and not strongly_typed:
+            tensor.dtype = trt.float16
+        if tensor.dtype == trt.float16:
+            tensor.allowed_formats = 1 << int(trt.TensorFormat.HWC8)
 
 
 def takes_scales_on_tensors(trt: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -48,7 +48,15 @@ class CpuRunner:
     decodes_jpeg = False
     frame_memory = staticmethod(plain_memory)
 
-    def __init__(self, model: Model, network: Network, max_detections: int) -> None:
+    def __init__(
+        self,
+        model: Model,
+        network: Network,
+        max_detections: int,
+        boxes_only: Callable[[], Network] | None = None,
+    ) -> None:
+        """`boxes_only` gives the network without its branches for masks or keypoints."""
+        self._boxes_only = boxes_only or (lambda: network)
         self._model, self._network, self._task = model, network, task_of(model, max_detections)
         self._input = np.zeros(model.input.shape, model.input.dtype)
         self._seconds: dict[str, float] = {}
@@ -84,7 +92,8 @@ class CpuRunner:
             for (work, at), image in zip(views, self._input):
                 letterbox(work.picture, at, model.preprocessing, model.input, image)
         with self._timed("network"):
-            outputs = self._network.run(feed)
+            wants_extras = any(self._task.wants_extras(work.request) for work, _ in views)
+            outputs = (self._network if wants_extras else self._boxes_only()).run(feed)
         for index, (work, at) in enumerate(views):
             with self._timed("decode and NMS"), work.failing_alone():
                 own = ImageOutputs(model, outputs, index)

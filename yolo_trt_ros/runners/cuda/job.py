@@ -74,6 +74,7 @@ def job_members(model: Model) -> Members:
         ("int*", "members", 0),
         ("int2*", "owners", 0),
         *_each("int", "view_count variable_rows logit_room first_cell is_one_of_several"),
+        ("int", "wants_extras", 0),
         *_each("int", "grid cell_steps ignored_size", 2),
         *_each("float", "gain_x gain_y iou_threshold lowest_floor smallest"),
         *_each("float", "corner ignored_scale", 2),

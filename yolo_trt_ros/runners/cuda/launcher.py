@@ -88,11 +88,13 @@ class Kernels(Launcher):
                 jobs.by_place[name][:, place] = address
         return jobs
 
-    def enqueue(self, jobs: Jobs, first: int, batch: int, after_engine: Sequence[str]) -> None:
+    def enqueue(
+        self, jobs: Jobs, first: int, batch: int, after_engine: Sequence[str], boxes_only: bool
+    ) -> None:
         """The engine and the kernels around it, for a batch of jobs."""
         address = jobs.address + first * jobs.array.itemsize
         self.launch(self.before_engine, address, batch)
-        self._network.enqueue(batch)
+        ((boxes_only and self._network.boxes_only) or self._network).enqueue(batch)
         if self._network.has_varying_outputs:
             jobs.point_at_tensors()
             jobs.upload(self._stream)

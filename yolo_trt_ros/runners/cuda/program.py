@@ -52,7 +52,10 @@ def _field(model: Model, field: Field | None) -> str:
     if field is None:
         return "{-1, 0, 0, 0}"
     tensor = list(model.outputs).index(field.tensor)
-    return f"{{{tensor}, {field.offset}, {field.row_step}, {field.column_step}}}"
+    if padded := (spec := model.outputs[field.tensor]).padded_channels:
+        field = Field(field.tensor, field.offset // (spec.shape[2] * spec.shape[3]), padded)
+    in_eights = _literal(padded > 0 and field.offset % 8 == 0)
+    return f"{{{tensor}, {field.offset}, {field.row_step}, {field.column_step}, {in_eights}}}"
 
 
 def _head(model: Model, head: Head, first_row: int) -> str:
@@ -96,6 +99,7 @@ def _input_program(tensor: TensorSpec, preprocessing: Preprocessing, job: Member
         "INPUT_HEIGHT": geometry.height,
         "CHANNELS": geometry.channels,
         "CHANNELS_LAST": geometry.channels_last,
+        "PADDED_CHANNELS": tensor.padded_channels,
         "INPUT_IS_INTEGER": is_integer,
         "INPUT_MIN": float(limits.min),
         "INPUT_MAX": float(limits.max),

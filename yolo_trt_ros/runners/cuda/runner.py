@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ class Slot:
         self.jobs = shared.kernels.new_jobs(shared.memory, batch)
         self.places = [OneViewBuffers(shared, self.jobs.array[k : k + 1]) for k in range(batch)]
         self._tiled: TiledBuffers | None = None
-        self.graphs: dict[int, Graph] = {}
+        self.graphs: dict[tuple[int, bool], Graph] = {}
         flags = driver.event_flags
         self.uploaded, self.computed, self.spinning_done = (
             driver.Event(flags.DISABLE_TIMING) for _ in range(3)
@@ -65,15 +66,16 @@ class Slot:
     def all_buffers(self) -> list[FrameBuffers]:
         return [*self.places, self._tiled] if self._tiled else [*self.places]
 
-    def enqueue(self, batch: int) -> None:
+    def enqueue(self, batch: int, boxes_only: bool) -> None:
         """Everything between the uploads and the downloads, on the engine's stream."""
-        self._shared.kernels.enqueue(self.jobs, 0, batch, self._shared.kernels.after_engine)
+        kernels = self._shared.kernels
+        kernels.enqueue(self.jobs, 0, batch, kernels.after_engine, boxes_only)
 
-    def launch(self, batch: int) -> None:
-        if batch in self.graphs:
-            self.graphs[batch].launch()
+    def launch(self, batch: int, boxes_only: bool) -> None:
+        if graph := self.graphs.get((batch, boxes_only)):
+            graph.launch()
         else:
-            self.enqueue(batch)
+            self.enqueue(batch, boxes_only)
 
     def close(self) -> None:
         for buffers in self.all_buffers():
@@ -139,20 +141,20 @@ class CudaRunner:
         self._free = list(self.slots)
 
     def _capture(self) -> None:
-        stream = self.network.stream
+        stream, engines = self.network.stream, {False, bool(self.network.boxes_only)}
         for slot in self.slots:
             slot.jobs.upload(stream)
-            for batch in self.network.batch_sizes:
+            for key in product(self.network.batch_sizes, engines):
                 # TensorRT finishes its set-up in the first run, which must not be captured.
-                slot.enqueue(batch)
+                slot.enqueue(*key)
                 stream.synchronize()
                 graph = None
                 if self.network.can_be_captured:
-                    graph = capture(stream, functools.partial(slot.enqueue, batch))
+                    graph = capture(stream, functools.partial(slot.enqueue, *key))
                 if graph is None:
                     log.info("this engine cannot be captured in a CUDA graph; it runs plainly")
                     return
-                slot.graphs[batch] = graph
+                slot.graphs[key] = graph
 
     def frame_memory(self, size: int) -> np.ndarray:
         if size + self._frame_pool.loans().size <= MAX_PINNED_FRAME_BYTES:
@@ -198,10 +200,11 @@ class CudaRunner:
             slot.jobs.upload(upload)
         if overlap:
             stream.wait_for_event(slot.uploaded.record(upload))
+        boxes_only = bool(self.network.boxes_only) and not any(b.wants_extras for b in used)
         if tiled:
-            tiled.launch()
+            tiled.launch(boxes_only)
         else:
-            slot.launch(batch)
+            slot.launch(batch, boxes_only)
         if overlap:
             self._download_stream.wait_for_event(slot.computed.record(stream))
             stream = self._download_stream

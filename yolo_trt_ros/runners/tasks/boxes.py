@@ -33,7 +33,8 @@ class Detect(Task):
 
     def _kept(self, outputs: ImageOutputs, at: Placement, request: Request) -> Kept:
         selection, ignored = request.selection, request.framing.ignored
-        found = decode(self.model, outputs, selection.floors)
+        model = self.model if self.wants_extras(request) else self._boxes_only
+        found = decode(model, outputs, selection.floors)
         if ignored or at.view.is_one_of_several:
             boxes = self._hulls(found, at)
             stays = ~at.view.leaves_to_others(boxes)
@@ -77,6 +78,9 @@ class Detect(Task):
 class Segment(Detect):
     gives = Detect.gives | {"masks"}
 
+    def wants_extras(self, request: Request) -> bool:
+        return request.masks
+
     def decode(self, outputs: ImageOutputs, at: Placement, request: Request) -> Found:
         if not (request.masks and (prototypes := self.model.layout.prototypes)):
             return super().decode(outputs, at, request)
@@ -107,7 +111,12 @@ class Segment(Detect):
 class Pose(Detect):
     gives = Detect.gives | {"keypoints"}
 
+    def wants_extras(self, request: Request) -> bool:
+        return request.keypoints
+
     def geometry(self, boxes: np.ndarray, extras: np.ndarray, at: Placement) -> dict[str, Any]:
+        if not extras.shape[1]:
+            return {"boxes": boxes}
         count, values = self.model.layout.keypoints
         points = np.ones((len(extras), count, 3), np.float32)
         points[..., :values] = extras.reshape(len(extras), count, values)

@@ -52,6 +52,11 @@ class Task(ABC):
 
     def __init__(self, model: Model, max_detections: int) -> None:
         self.model, self.max_detections = model, max_detections
+        self._boxes_only = model.boxes_only()
+
+    def wants_extras(self, request: Request) -> bool:
+        """If not, the branches for masks or keypoints may be left out."""
+        return True
 
     @abstractmethod
     def decode(self, outputs: ImageOutputs, at: Placement, request: Request) -> Found:

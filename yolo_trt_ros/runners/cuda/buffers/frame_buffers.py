@@ -50,16 +50,18 @@ class Reports:
     def strong_records(self, index: int) -> np.ndarray:
         return self._records[index][: self.headers[index, STRONG_COUNT]].copy()
 
-    def result(self, index: int, at: Placement, masks: MaskSource | None = None) -> Result:
+    def result(
+        self, index: int, at: Placement, has_extras: bool, masks: MaskSource | None = None
+    ) -> Result:
         count, strong_count, truncated, non_finite, *_ = self.headers[index].tolist()
         if non_finite:
             raise non_finite_output()
-        records = self._records[index][:count]
+        records, extras = self._records[index][:count], self._task.model.layout.extra_columns
         kept = Kept(
             records[:, :4].copy(),
             records[:, 4].copy(),
             records[:, 5].astype(int),
-            records[:, RECORD_EXTRAS : RECORD_EXTRAS + self._task.model.layout.extra_columns],
+            records[:, RECORD_EXTRAS : RECORD_EXTRAS + extras * has_extras],
             strong_count,
             bool(truncated),
         )
@@ -89,7 +91,7 @@ class FrameBuffers(ABC):
         self.pixels = Pixels(shared.memory, shared.mapped, shared.jpeg_in_hardware)
         self.labels = LabelImage(shared.memory, shared.label_pool, shared.mapped)
         self.failure: FrameError | None = None
-        self._logits = shared.memory.device(0)
+        self._logits, self.wants_extras = shared.memory.device(0), True
         self._placements: list[Placement] = []
         self._described: tuple[Any, ...] = ()
         self._last_masks: weakref.ref[DeviceMasks] | None = None
@@ -119,12 +121,21 @@ class FrameBuffers(ABC):
     def prepare(self, request: Request, pinned_at: int | None, is_cropped: bool) -> None:
         """After this, either `failure` is set or the pixels are to be sent."""
         self.release()
-        frame, selection, masks, _, framing, _ = request
+        frame, selection, masks, _, framing, *_ = request
+        self.wants_extras = extras = self._shared.task.wants_extras(request)
         self.failure, self._selection, self._turns = None, selection, framing.turns
         masks = masks and "masks" in self._shared.task.gives
         try:
             kind = self.pixels.take(frame, pinned_at)
-            described = (frame.width, frame.height, frame.encoding, selection, masks, framing, kind)
+            described = (
+                frame.width,
+                frame.height,
+                frame.encoding,
+                selection,
+                extras,
+                framing,
+                kind,
+            )
             if described != self._described:
                 self._described = ()
                 self._describe(frame, masks, framing, is_cropped)
@@ -147,7 +158,7 @@ class FrameBuffers(ABC):
         self.pixels.plan(placements[0], not reads_all)
         self.labels.plan(frame.width, frame.height, masks)
         self._describe_views(self._selection, masks)
-        self.jobs["labels"][0] = self.labels.address()
+        self.jobs["labels"][0], self.jobs["wants_extras"] = self.labels.address(), self.wants_extras
         address = self._shared.kernels.address_of(framing.ignored)
         describe_ignored(self.jobs, framing.ignored, address, (frame.width, frame.height))
 
@@ -208,4 +219,4 @@ class OneViewBuffers(FrameBuffers):
         if labels is not None:
             stored = StoredLogits(at, self.reports.strong_records(0), self._logits.address, None)
             masks = self._masks(labels, [stored], side_stream)
-        return self.reports.result(0, at, masks)
+        return self.reports.result(0, at, self.wants_extras, masks)

@@ -30,7 +30,7 @@ class TiledBuffers(FrameBuffers):
     def __init__(self, shared: Shared, may_capture: bool) -> None:
         super().__init__(shared)
         self._may_capture, self._sized = may_capture, Memory()
-        self._graphs: dict[int, Graph | None] = {}  # by the number of views
+        self._graphs: dict[tuple[int, bool], Graph | None] = {}  # by what `_enqueue` takes
         self._view_room = self._logit_room = 0
         self._make_room_for(1)
 
@@ -91,20 +91,21 @@ class TiledBuffers(FrameBuffers):
     def upload_jobs(self, stream: Any) -> None:
         self._on_device.upload(stream)
 
-    def _enqueue(self, views: int) -> None:
+    def _enqueue(self, views: int, boxes_only: bool) -> None:
         sizes, kernels = self._shared.network.batch_sizes, self._shared.kernels
         for first in range(0, views, sizes[-1]):
             batch = next((size for size in sizes if size >= views - first), sizes[-1])
-            kernels.enqueue(self._on_device, 1 + first, batch, kernels.after_each_tile)
+            kernels.enqueue(self._on_device, 1 + first, batch, kernels.after_each_tile, boxes_only)
         kernels.launch(kernels.after_all_tiles, self._on_device.address, 1)
 
-    def launch(self) -> None:
+    def launch(self, boxes_only: bool) -> None:
         if self.failure:
             return
-        enqueue = partial(self._enqueue, views := len(self._placements))
-        if self._may_capture and views not in self._graphs:
-            self._graphs[views] = capture(self._shared.network.stream, enqueue)
-        if graph := self._graphs.get(views):
+        key = len(self._placements), boxes_only
+        enqueue = partial(self._enqueue, *key)
+        if self._may_capture and key not in self._graphs:
+            self._graphs[key] = capture(self._shared.network.stream, enqueue)
+        if graph := self._graphs.get(key):
             graph.launch()
         else:
             enqueue()
@@ -115,7 +116,7 @@ class TiledBuffers(FrameBuffers):
         if needed > self._logit_room and not self.failure:
             self._give_logits(2 * needed)
             self.upload_jobs(stream := self._shared.network.stream)
-            self.launch()
+            self.launch(boxes_only=False)
             self.labels.download(stream)
             stream.synchronize()
 
@@ -123,7 +124,8 @@ class TiledBuffers(FrameBuffers):
         members, reports = self._members[: self._header[0]].astype(int), self.reports
         # A view that reports nothing at all is left out.
         views = sorted({0, *np.flatnonzero(reports.headers.any(1)).tolist()})
-        parts, masks = {view: reports.result(view, self._placements[view]) for view in views}, None
+        parts = {v: reports.result(v, self._placements[v], self.wants_extras) for v in views}
+        masks = None
         if labels is not None:
             addresses = self.jobs["logits"][1:].tolist()
             stored = [

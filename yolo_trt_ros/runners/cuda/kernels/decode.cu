@@ -4,6 +4,21 @@ __device__ inline float read(const Job& job, const Field field, int row, int col
   return load(job, field.tensor, field.offset + row * field.row_step + column * field.column_step);
 }
 
+// Calls `visit(column, value)` for each of a row's first columns.
+template <class Visit>
+__device__ __forceinline__ void read_row(const Job& job, const Field field, int row, int columns, Visit visit) {
+  struct alignas(16) Eight { Half values[8]; };
+  const int eights = field.in_eights ? columns / 8 : 0;
+#pragma unroll 5
+  for (int i = 0; i < eights; ++i) {
+    const Eight eight = static_cast<const Eight*>(job.outputs[field.tensor])[field.offset / 8 + row * (field.row_step / 8) + i];
+#pragma unroll
+    for (int k = 0; k < 8; ++k) visit(8 * i + k, float(eight.values[k]));
+  }
+#pragma unroll 16
+  for (int column = 8 * eights; column < columns; ++column) visit(column, read(job, field, row, column));
+}
+
 __device__ inline float sigmoid(float logit) { return 1.0f / (1.0f + expf(-logit)); }
 
 // Calls `visit(head, row within it)`, with the head a compile-time constant.
@@ -111,12 +126,10 @@ __device__ __forceinline__ bool decode_row(const Job& job, const Head head, int 
   float best = -3.4028234e38f;
   int class_id = 0;
   bool finite = true;
-#pragma unroll 16
-  for (int column = 0; column < head.score_columns; ++column) {
-    const float value = read(job, head.scores, row, column);
+  read_row(job, head.scores, row, head.score_columns, [&](int column, float value) {
     finite &= is_finite(value);
     if (value > best) best = value, class_id = column;
-  }
+  });
   if (!finite) return false;
   const float score = class_probability(job, head, row, best) * objectness;
   if ((head.softmax_columns || head.objectness_power) && !is_finite(score)) return false;

@@ -125,11 +125,16 @@ extern "C" __global__ void letterbox(const Job* __restrict__ jobs) {
       rgb[channel] = float(job.counters->colour_sums[channel]) / float(job.view_size[0] * job.view_size[1]);
   }
   Input* input = static_cast<Input*>(job.input);
+  // An engine that takes padded pixels gets each in one store.
+  constexpr int WIDE = PADDED_CHANNELS ? PADDED_CHANNELS : 1;
+  struct alignas(WIDE * sizeof(Input)) Padded { Input values[WIDE]; } padded = {};
 #pragma unroll
   for (int channel = 0; channel < CHANNELS; ++channel) {
     const float pixel = rgb[BGR && CHANNELS == 3 ? 2 - channel : channel];
     float value = pixel / input_divisor(channel) + input_bias(channel);
     if (INPUT_IS_INTEGER) value = clamp(rintf(value), INPUT_MIN, INPUT_MAX);
-    input[CHANNELS_LAST ? index * CHANNELS + channel : channel * INPUT_WIDTH * INPUT_HEIGHT + index] = Input(value);
+    if (PADDED_CHANNELS) padded.values[channel % WIDE] = Input(value);
+    else input[CHANNELS_LAST ? index * CHANNELS + channel : channel * INPUT_WIDTH * INPUT_HEIGHT + index] = Input(value);
   }
+  if (PADDED_CHANNELS) reinterpret_cast<Padded*>(input)[index] = padded;
 }

@@ -23,6 +23,7 @@ enum Coding { EXP, SQUARED, TANH, DISTANCES };
 // These mirror models/layout.py. A field that is absent has tensor -1.
 struct Field {
   int tensor, offset, row_step, column_step;
+  bool in_eights;  // halves that lie side by side, from a multiple of 16 bytes on
   __device__ constexpr bool present() const { return tensor >= 0; }
 };
 
