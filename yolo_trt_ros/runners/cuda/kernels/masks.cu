@@ -1,8 +1,6 @@
 // Logits are computed only in the cells under each box, then upsampled into one label image.
 
-constexpr int PIXELS_PER_THREAD = 4;
-constexpr int TILE_THREADS_ACROSS = 16;
-constexpr int TILE_WIDTH = PIXELS_PER_THREAD * TILE_THREADS_ACROSS;
+constexpr int STRIP_HEIGHT = 16;
 constexpr float HALF_MAX = 65504.0f;
 
 extern "C" __global__ void mask_logits(const Job* __restrict__ jobs) {
@@ -23,73 +21,72 @@ extern "C" __global__ void mask_logits(const Job* __restrict__ jobs) {
                      (window.cell_left + within % window.cell_columns) * job.cell_steps[0];
     const float* __restrict__ coefficients = job.coefficients + index * MASK_CHANNELS;
     float logit = 0;
-#pragma unroll
-    for (int channel = 0; channel < MASK_CHANNELS; ++channel)
-      logit = fmaf(coefficients[channel], read(job, prototypes(), cell, channel), logit);
+    read_row(job, prototypes(), cell, MASK_CHANNELS,
+             [&](int channel, float value) { logit = fmaf(coefficients[channel], value, logit); });
     if (!is_finite(logit)) job.report->non_finite = 1;
     job.logits[i] = Half(clamp(logit, -HALF_MAX, HALF_MAX));
   }
 }
 
-// Gives `label` to those of a thread's pixels that are free and inside this mask.
-__device__ __forceinline__ void claim(const Job& job, const Window& window, int x, int y, u16 label,
-                                      u16 (&labels)[PIXELS_PER_THREAD]) {
-  if (y < window.top || y >= window.bottom) return;
-  const float cell_y = cell_at(job.cells_y, y);
-  const int row = cell_y;
-  const Half* __restrict__ upper =
-      job.logits + window.first_logit + (row - window.cell_top) * window.cell_columns;
-  const Half* __restrict__ lower = row + 1 < job.grid[1] ? upper + window.cell_columns : upper;
-#pragma unroll
-  for (int k = 0; k < PIXELS_PER_THREAD; ++k) {
-    if (labels[k] || x + k < window.left || x + k >= window.right) continue;
-    const float cell_x = cell_at(job.cells_x, x + k), weight = cell_x - int(cell_x);
-    const int first = int(cell_x) - window.cell_left, second = min(first + 1, window.cell_columns - 1);
+// Which of the `unclaimed` pixels of a thread's column, a bit each, lie inside this mask. They share
+// few cells, so each row of cells is interpolated once.
+__device__ __forceinline__ u32 claim(const Job& job, const Window& window, int x, int top, u32 unclaimed) {
+  const auto rows_above = [&](int y) { return (1u << clamp(y - top, 0, STRIP_HEIGHT)) - 1; };
+  unclaimed &= rows_above(window.bottom) & ~rows_above(window.top);
+  if (!unclaimed || x < window.left || x >= window.right) return 0;
+  const float cell_x = cell_at(job.cells_x, x), weight = cell_x - int(cell_x);
+  const int first = int(cell_x) - window.cell_left, second = min(first + 1, window.cell_columns - 1);
+  const float cells_y[] = {job.cells_y[0], job.cells_y[1], job.cells_y[2], job.cells_y[3]};
+  u32 inside = 0;
+  for (int k = __ffs(unclaimed) - 1; unclaimed >> k;) {
+    const int row = cell_at(cells_y, top + k);
+    const Half* upper = job.logits + window.first_logit + (row - window.cell_top) * window.cell_columns;
+    const Half* lower = row + 1 < job.grid[1] ? upper + window.cell_columns : upper;
     const float a = float(upper[first]), b = float(upper[second]);
     const float c = float(lower[first]), d = float(lower[second]);
     const float above = a + (b - a) * weight, below = c + (d - c) * weight;
-    if (above > (above - below) * (cell_y - row)) labels[k] = label;
+    for (float down; k < STRIP_HEIGHT && (down = cell_at(cells_y, top + k) - row) < 1; ++k)
+      inside |= u32(above > (above - below) * down) << k;
   }
+  return inside & unclaimed;
 }
 
-// Each warp takes strips of two rows, and looks only at the masks whose boxes touch its strip.
-// With tiles, each window is on the grid of its own view, whose job follows the frame's.
+// Each warp takes strips, a column for each thread, and looks only at the masks whose boxes touch
+// its strip. With tiles, each window is on the grid of its own view, whose job follows the frame's.
 template <bool TILED>
 __device__ __forceinline__ void paint(const Job& job) {
   if (!job.labels) return;
-  constexpr int STRIP_HEIGHT = WARP / TILE_THREADS_ACROSS;
   const Window* __restrict__ windows = job.windows;
   const int width = job.width, height = job.height, count = job.counters->masks;
-  const int across = (width + TILE_WIDTH - 1) / TILE_WIDTH;
+  const int across = (width + WARP - 1) / WARP;
   const int strips = across * ((height + STRIP_HEIGHT - 1) / STRIP_HEIGHT);
   const int lane = threadIdx.x % WARP, warps = gridDim.x * blockDim.x / WARP;
-  for (int strip = (blockIdx.x * blockDim.x + threadIdx.x) / WARP; strip < strips; strip += warps) {
-    const int left = strip % across * TILE_WIDTH, top = strip / across * STRIP_HEIGHT;
-    const int x = left + lane % TILE_THREADS_ACROSS * PIXELS_PER_THREAD;
-    const int y = top + lane / TILE_THREADS_ACROSS;
-    u16 labels[PIXELS_PER_THREAD] = {};
-    for (int start = 0; start < count; start += WARP) {
+  // Neighbouring strips go to different blocks, since objects come in crowds.
+  for (int strip = threadIdx.x / WARP * gridDim.x + blockIdx.x; strip < strips; strip += warps) {
+    const int left = strip % across * WARP, top = strip / across * STRIP_HEIGHT, x = left + lane;
+    u32 labels[STRIP_HEIGHT] = {}, unclaimed = (1u << STRIP_HEIGHT) - 1;
+    for (int start = 0; start < count && __any_sync(WHOLE_WARP, unclaimed); start += WARP) {
       bool touches = false;
       if (start + lane < count) {
         const int4 box = *reinterpret_cast<const int4*>(&windows[start + lane]);
-        touches = box.x < left + TILE_WIDTH && box.z > left && box.y < top + STRIP_HEIGHT && box.w > top;
+        touches = box.x < left + WARP && box.z > left && box.y < top + STRIP_HEIGHT && box.w > top;
       }
       for (u32 todo = __ballot_sync(WHOLE_WARP, touches); todo; todo &= todo - 1) {
         const int index = start + __ffs(todo) - 1;
         const Window window = windows[index];
-        if (TILED) claim((&job)[1 + job.owners[index].x], window, x, y, job.owners[index].y, labels);
-        else claim(job, window, x, y, index + 1, labels);
+        const int2 owner = TILED ? job.owners[index] : make_int2(-1, index + 1);
+        const u32 claimed = claim((&job)[1 + owner.x], window, x, top, unclaimed);
+        if (!claimed) continue;
+        unclaimed &= ~claimed;
+#pragma unroll
+        for (int k = 0; k < STRIP_HEIGHT; ++k)
+          if (claimed >> k & 1) labels[k] = owner.y;
       }
     }
-    if (y >= height || x >= width) continue;
-    u16* out = job.labels + y * width + x;
-    if (width % PIXELS_PER_THREAD == 0) {
-      *reinterpret_cast<ushort4*>(out) = make_ushort4(labels[0], labels[1], labels[2], labels[3]);
-    } else {
+    u16* __restrict__ out = job.labels + top * width + x;
 #pragma unroll
-      for (int k = 0; k < PIXELS_PER_THREAD; ++k)
-        if (x + k < width) out[k] = labels[k];
-    }
+    for (int k = 0; k < STRIP_HEIGHT; ++k)
+      if (x < width && top + k < height) out[k * width] = labels[k];
   }
 }
 

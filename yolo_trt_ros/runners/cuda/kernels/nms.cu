@@ -50,56 +50,75 @@ __device__ inline float probabilistic_iou(const Candidate& p, const Candidate& q
 }
 
 __device__ inline bool suppresses(const Candidate& better, const Candidate& other, float threshold) {
-  if (!CLASS_AGNOSTIC && better.class_id != other.class_id) return false;
-  if (ORIENTED) return probabilistic_iou(better, other) > threshold;
+  const bool is_rival = CLASS_AGNOSTIC || better.class_id == other.class_id;
+  if (ORIENTED) return is_rival && probabilistic_iou(better, other) > threshold;
   const float4 a = better.box, b = other.box;
   const float overlap = fmaxf(fminf(a.z, b.z) - fmaxf(a.x, b.x), 0) *
                         fmaxf(fminf(a.w, b.w) - fmaxf(a.y, b.y), 0);
-  return overlap > threshold * ((b.z - b.x) * (b.w - b.y) + (a.z - a.x) * (a.w - a.y) - overlap);
+  return is_rival & (overlap > threshold * ((b.z - b.x) * (b.w - b.y) + (a.z - a.x) * (a.w - a.y) - overlap));
+}
+
+// It has no branch and no early end, so that the reads overlap.
+__device__ inline bool survives(const Candidate* better, int count, const Candidate& own, float threshold) {
+  bool alive = true;
+#pragma unroll 4
+  for (int k = 0; k < count; ++k) alive &= !suppresses(better[k], own, threshold);
+  return alive;
 }
 
 // Fills job.kept, a block's worth of candidates at a time. Every thread gets the same answer.
 __device__ Report suppress(const Job& job, const u64* keys, int count) {
+  constexpr bool GREEDY = NEEDS_NMS && !ORIENTED;
   __shared__ Candidate chunk[MAX_NMS_THREADS];
-  __shared__ u32 alive_words[2][MAX_NMS_THREADS / WARP];
-  const int lane = threadIdx.x % WARP;
+  __shared__ int2 counts[MAX_NMS_THREADS / WARP];  // what each warp keeps, and the strong among them
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, block = blockDim.x;
+  const u32 lanes_before = (1u << lane) - 1;
   const float threshold = job.iou_threshold;
-  Report report = {};
-  for (int start = 0; start < count; start += blockDim.x) {
+  int kept = 0, strong = 0;
+  for (int start = 0; start < count; start += block) {
     const int mine = start + threadIdx.x;
     bool alive = mine < count;
-    Candidate own = {};
-    if (alive) chunk[threadIdx.x] = own = job.candidates[row_of(keys[mine])];
-    if (NEEDS_NMS && ORIENTED) {
-      for (int better = 0; alive && better < mine; ++better)
-        alive = !suppresses(job.candidates[row_of(keys[better])], own, threshold);
-    } else if (NEEDS_NMS) {
-      for (int better = 0; alive && better < report.count; ++better)
-        alive = !suppresses(job.kept[better], own, threshold);
-    }
-    // Two sets of words, used in turn, make one barrier a detection enough.
-    for (int turn = 0;; turn ^= 1) {
-      const u32 votes = __ballot_sync(WHOLE_WARP, alive);
-      if (lane == 0) alive_words[turn][threadIdx.x / WARP] = votes;
+    const u64 key = alive ? keys[mine] : 0;
+    const Candidate own = alive ? job.candidates[row_of(key)] : Candidate{};
+    for (int better = 0; NEEDS_NMS && ORIENTED && alive && better < mine; ++better)
+      alive = !suppresses(job.candidates[row_of(keys[better])], own, threshold);
+    for (int first = 0; GREEDY && first < kept; first += block) {
+      const int size = min(kept - first, block);
+      if (threadIdx.x < size) chunk[threadIdx.x] = job.kept[first + threadIdx.x];
       __syncthreads();
-      const u32 word = lane < blockDim.x / WARP ? alive_words[turn][lane] : 0;
-      const u32 warps_alive = __ballot_sync(WHOLE_WARP, word != 0);
-      if (!warps_alive) break;
-      const int warp = __ffs(warps_alive) - 1;
-      const int best = warp * WARP + __ffs(__shfl_sync(WHOLE_WARP, word, warp)) - 1;
-      const bool strong = is_strong(keys[start + best]);
-      if (report.count == MAX_DETECTIONS) {
-        report.truncated = strong;
-        return report;
+      alive = alive && survives(chunk, size, own, threshold);
+      __syncthreads();
+    }
+    chunk[threadIdx.x] = own;
+    __syncwarp();
+    u32 rivals = 0;  // those of its own warp that would suppress it
+    if (GREEDY && alive) {
+#pragma unroll 4
+      for (int k = 0; k < WARP; ++k) rivals |= u32(suppresses(chunk[warp * WARP + k], own, threshold)) << k;
+    }
+    rivals &= lanes_before;
+    __syncwarp();
+    // One warp after the other settles its 32, so that there is a barrier for each warp, not each box.
+    for (int leader = 0; leader * WARP < min(count - start, block); ++leader) {
+      if (warp == leader) {
+        u32 word = __ballot_sync(WHOLE_WARP, alive), last = 0;
+        while (word != last) last = word, word = __ballot_sync(WHOLE_WARP, alive && !(rivals & last));
+        const u32 strong_word = __ballot_sync(WHOLE_WARP, is_strong(key));
+        const int rank = __popc(word & lanes_before);
+        if (word >> lane & 1) {
+          chunk[warp * WARP + rank] = own;
+          if (kept + rank < MAX_DETECTIONS) job.kept[kept + rank] = own;
+        }
+        if (lane == 0) counts[leader] = make_int2(__popc(word), __popc(word & strong_word));
       }
-      if (threadIdx.x == best) job.kept[report.count] = own, alive = false;
-      if (NEEDS_NMS && !ORIENTED && alive) alive = !suppresses(chunk[best], own, threshold);
-      report.count += 1;
-      report.strong_count += strong;
+      __syncthreads();
+      kept += counts[leader].x, strong += counts[leader].y;
+      if (kept > MAX_DETECTIONS) return {MAX_DETECTIONS, min(strong, MAX_DETECTIONS), strong > MAX_DETECTIONS};
+      if (GREEDY && warp > leader && alive) alive = survives(chunk + leader * WARP, counts[leader].x, own, threshold);
     }
     __syncthreads();
   }
-  return report;
+  return {kept, strong};
 }
 
 // The prototype cell that a source pixel samples. `axis` is gain, offset, low, high.
@@ -167,7 +186,7 @@ extern "C" __global__ void __launch_bounds__(MAX_NMS_THREADS) nms(const Job* __r
   for (int index = threadIdx.x; index < report.count; index += blockDim.x) write_record(job, index);
   __syncthreads();
   if constexpr (EXTRA_COLUMNS > 0) {
-    for (int i = threadIdx.x; i < report.count * EXTRA_COLUMNS; i += blockDim.x) {
+    for (int i = threadIdx.x; i < job.wants_extras * report.count * EXTRA_COLUMNS; i += blockDim.x) {
       const int index = i / EXTRA_COLUMNS, column = i % EXTRA_COLUMNS;
       with_head_of(job.kept[index].row, [&](const Head head, int row) {
         const float value = extra_value(job, head, row, column);
