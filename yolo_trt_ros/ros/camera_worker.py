@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from queue import SimpleQueue
 
 import numpy as np
 
@@ -19,6 +22,12 @@ from yolo_trt_ros.detector.scheduler import Inference
 from yolo_trt_ros.pipeline.pipeline import Pipeline
 from yolo_trt_ros.ros.inbox import Arrival, Inbox
 from yolo_trt_ros.ros.statistics import Statistics
+
+
+def _serve(tasks: SimpleQueue[Callable[[], None] | None]) -> None:
+    while task := tasks.get():
+        task()
+        del task  # it holds the worker, whose end is ours
 
 
 class CameraWorker:
@@ -34,7 +43,10 @@ class CameraWorker:
         self._batches: deque[list[Future[Inference]]] = deque()  # those under way
         self._scheduled: set[Callable[[], None]] = set()
         self._is_submitting = self.awaits_fit = False
-        self._thread = ThreadPoolExecutor(1, "camera")
+        # An executor would make a Future for each frame, which delays it by 0.05 ms.
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        threading.Thread(None, _serve, "camera", [self._tasks], daemon=True).start()
+        weakref.finalize(self, self._tasks.put, None)
 
     def frame_memory(self, size: int) -> np.ndarray:
         loaded = self.loaded
@@ -50,7 +62,7 @@ class CameraWorker:
         with self._inbox.lock:
             if task not in self._scheduled:
                 self._scheduled.add(task)
-                self._thread.submit(self._run, task)
+                self._tasks.put(partial(self._run, task))
 
     def _run(self, task: Callable[[], None]) -> None:
         self._scheduled.discard(task)
@@ -60,7 +72,7 @@ class CameraWorker:
         except BaseException as error:
             self.failure = error
 
-    def between_frames(self, change: Callable[[], None], then: LoadedModel | None) -> None:
+    def between_frames(self, change: Callable[[], object], then: LoadedModel | None) -> None:
         """Finishes what is under way, makes the change, and goes on with that model."""
         with self._inbox.lock:
             before, self.loaded = self.loaded, None
@@ -69,8 +81,16 @@ class CameraWorker:
             while before and self._batches:
                 self._publish_oldest(before)
 
-        self._thread.submit(self._run, finish).result()
-        self._thread.submit(change).result()
+        def finish_and_change() -> None:
+            self._run(finish)
+            try:
+                changed.set_result(change())
+            except BaseException as error:
+                changed.set_exception(error)
+
+        changed: Future[object] = Future()
+        self._tasks.put(finish_and_change)
+        changed.result()
         self.loaded, self.awaits_fit = then, False
         self.schedule(self._step)
 
