@@ -121,7 +121,9 @@ def test_during_a_long_load_it_logs_publishes_diagnostics_and_obeys_ctrl_c(robot
 
 @pytest.mark.gpu
 def test_ctrl_c_ends_a_real_build(robot, data, tmp_path):
-    robot.start(model=str(data / "models/yolo11n.onnx"), cache_dir=str(tmp_path))
+    robot.start(
+        input_size="model", model=str(data / "models/yolo11n.onnx"), cache_dir=str(tmp_path)
+    )
     robot.until(lambda: "building an" in robot.log)
     robot.status("model", lambda status, _: "loading" in status.message)
     assert robot.stop() == 0
