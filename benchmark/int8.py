@@ -7,21 +7,18 @@ by side and timed alone, on the whole GPU and on a part of it.
 from __future__ import annotations
 
 import argparse
-import multiprocessing
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
 from benchmark.peer_calibrator import calibrated_engine
-from benchmark.small_gpu import confine_to, let_children_build_on_a_part
+from benchmark.small_gpu import confine_to, in_new_processes, let_children_build_on_a_part
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers
@@ -72,7 +69,9 @@ class Run:
             engine = calibrated_engine(source, pictures, self.level, scales)
         else:
             calibration = str(scales) if form == "int8" else None
-            options = BuildSettings(form, calibration, optimization_level=self.level)
+            options = BuildSettings(
+                form, calibration, optimization_level=self.level, is_for_export=True
+            )
             engine = make_engine(source, options, timings_path(self.folder / f"cache-{sms}"))
         write_engine(self.engine(name, form, sms), engine)
 
@@ -109,21 +108,14 @@ def _speeds(engines: dict[str, Path]) -> dict[str, dict[str, float]]:
     }
 
 
-def _each(job: Callable[..., Any], cases: Iterable[tuple[Any, ...]], at_once: int) -> Any:
-    """By case. Each gets a new process, since a process stays on the part of the GPU it took."""
-    cases = list(cases)
-    with multiprocessing.get_context("spawn").Pool(at_once, maxtasksperchild=1) as pool:
-        return dict(zip(cases, pool.starmap(job, cases, chunksize=1)))
-
-
 def measure(run: Run, sizes: tuple[int, ...], jobs: int) -> Report:
     # TensorRT's calibrator needs the whole GPU.
-    _each(run.build, product(MODELS, FORMS, [WHOLE_GPU]), jobs)
+    in_new_processes(run.build, product(MODELS, FORMS, [WHOLE_GPU]), jobs)
     cases = list(product(MODELS, FORMS, sizes))
-    _each(run.build, [case for case in cases if not run.engine(*case).exists()], jobs)
-    maps = _each(run.accuracy, [*product(MODELS, ["fp32"], [WHOLE_GPU]), *cases], jobs)
+    in_new_processes(run.build, [case for case in cases if not run.engine(*case).exists()], jobs)
+    maps = in_new_processes(run.accuracy, [*product(MODELS, ["fp32"], [WHOLE_GPU]), *cases], jobs)
     report = Report()
-    for (name, sms), speed in _each(run.speed, product(MODELS, sizes), 1).items():
+    for (name, sms), speed in in_new_processes(run.speed, product(MODELS, sizes), 1).items():
         group, fp32 = f"{name} on {sms or 'all'} SMs", maps[name, "fp32", WHOLE_GPU]
         report.add(f"{group}, fp32", fp32)
         for form in FORMS:

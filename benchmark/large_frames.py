@@ -96,7 +96,7 @@ def jpeg(work: Workload, report: Report) -> None:
             f"1080p JPEG, {name}", median := medians_ms(jobs, rounds=3, calls=15, clock=clock)
         )
         report.target(
-            f"JPEG: {name} over OpenCV's", median["nvJPEG"] / median["OpenCV"], limit, so_far=0.52
+            f"JPEG: {name} over OpenCV's", median["nvJPEG"] / median["OpenCV"], limit, so_far=0.6
         )
 
 

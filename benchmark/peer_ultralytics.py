@@ -13,6 +13,7 @@ import numpy as np
 from benchmark.peer_samples import yolox_cells
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt, is_rtx
+from yolo_trt_ros.models.metadata import trained_size
 
 
 def _offer_rtx_as_tensorrt() -> None:
@@ -30,17 +31,19 @@ class UltralyticsPipeline:
         from ultralytics import YOLO
 
         size, task = 416 if family == "yolox" else 640, "segment" if segments else "detect"
+        file = read_engine(engine)
+        sides = (trained_size(file.metadata) or (size, size))[::-1]
         names = {index: str(index) for index in range(80)}
         header = json.dumps(
-            {"task": task, "imgsz": [size] * 2, "stride": 32, "batch": 1, "names": names}
+            {"task": task, "imgsz": sides, "stride": 32, "batch": 1, "names": names}
         ).encode()
         path = engine.with_name(f"{engine.stem}-with-header.engine")
-        path.write_bytes(len(header).to_bytes(4, "little") + header + read_engine(engine).plan)
+        path.write_bytes(len(header).to_bytes(4, "little") + header + file.plan)
         self._model, self._full_masks = YOLO(path, task), full_masks and segments
         self._settings = {
             "conf": 0.25,
             "iou": 0.45,
-            "imgsz": size,
+            "imgsz": list(sides),
             "retina_masks": full_masks,
             "verbose": False,
         }

@@ -81,7 +81,7 @@ def camera(node: Node, picture: str, name: str, *rates: str) -> None:
     while rclpy.ok():
         started = time.monotonic()
         if publisher.get_subscription_count():
-            message[4:12] = np.array(divmod(time.monotonic_ns(), 10**9), "<u4").tobytes()
+            message[4:12] = np.array(divmod(time.time_ns(), 10**9), "<u4").tobytes()
             rcl.publish(publisher, message)  # with no copy in Python, like a C++ driver
             for other, content in others.items():
                 if other.get_subscription_count():
@@ -105,8 +105,8 @@ def listener(node: Node, seconds: str, *cameras: str) -> None:
     heard: set[str] = set()
 
     def on_array(message: bytes, camera: str) -> None:
-        now = time.monotonic()
-        answers.append((now, 1000 * now - read_header(message).nanoseconds / 1e6))
+        now = time.time_ns()
+        answers.append((time.monotonic(), (now - read_header(message).nanoseconds) / 1e6))
         heard.add(camera)
 
     for name in cameras:

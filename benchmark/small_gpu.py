@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import subprocess
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -60,3 +62,12 @@ def confine_to(multiprocessors: int) -> None:
     if multiprocessors:
         object.__setattr__(the_gpu(), "context", _Confined(multiprocessors))
         object.__setattr__(the_gpu(), "multiprocessors", multiprocessors)
+
+
+def in_new_processes(
+    job: Callable[..., Any], cases: Iterable[tuple[Any, ...]], at_once: int
+) -> Any:
+    """By case. Each gets a new process, since a process stays on the part of the GPU it took."""
+    cases = list(cases)
+    with multiprocessing.get_context("spawn").Pool(at_once, maxtasksperchild=1) as pool:
+        return dict(zip(cases, pool.starmap(job, cases, chunksize=1)))

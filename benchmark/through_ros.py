@@ -14,12 +14,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import psutil
 
 from benchmark.measuring import Report
 from benchmark.rate_steps import STEP_SECONDS, step_at
-from benchmark.workload import BATCHES, MAIN, Workload
+from benchmark.workload import BATCHES, FITTED, MAIN, Workload, load
 
 PROFILE = Path(__file__).parents[1] / "config/fastdds_large_images.xml"
 OFFERED_RATES = (300, 600, 1000, 1500, 2500)
@@ -73,18 +74,18 @@ def _run(
     everything: bool = False,
 ) -> _Run:
     names, engine = [f"camera{index}" for index in range(count)], work.engine(MAIN, count)
+    ours = ["-m", "yolo_trt_ros.ros.main", "--ros-args", "-p", f"cameras:=[{','.join(names)}]"]
+    from_file = (
+        f"model:={work.model(MAIN)}",
+        f"input_size:={FITTED}",
+        f"cache_dir:={work.folder}",
+        f"camera0.source:={work.folder / 'video.avi'}",
+    )
     node = {
         "empty answers": [*NODES, "echo", *names],
         "Ultralytics": [*NODES, "ultralytics", engine, *names],
-        "ours": [
-            "-m",
-            "yolo_trt_ros.ros.main",
-            "--ros-args",
-            "-p",
-            f"model:={engine}",
-            "-p",
-            f"cameras:=[{','.join(names)}]",
-        ],
+        "ours": [*ours, "-p", f"model:={engine}"],
+        "source": [*ours, *(word for parameter in from_file for word in ("-p", parameter))],
     }[kind]
     if everything:
         for parameter in (
@@ -139,6 +140,19 @@ def latency(work: Workload, report: Report) -> None:
             so_far = 0.85 if figure == "median ms" and not profile else None
             ratio = ours[figure] / peer[figure]
             report.target(f"{name}: {figure} over Ultralytics'", ratio, at_most=0.5, so_far=so_far)
+
+
+def source(work: Workload, report: Report) -> None:
+    """The node reads a video of the frame itself, and stamps each picture once it is decoded."""
+    load(work.model(MAIN), input_size=FITTED, cache_dir=work.folder).close()
+    codec, size = cv2.VideoWriter_fourcc(*"MJPG"), work.picture.shape[1::-1]
+    video = cv2.VideoWriter(str(work.folder / "video.avi"), codec, 30, size)
+    for _ in range(450):
+        video.write(work.picture)
+    video.release()
+    report.add("ROS, source", figures := _at_30_hz(work, "source", False))
+    beyond = figures["median ms"] - figures["latency total (ms)"]
+    report.target("ROS, source: ms beyond the frame's own time", beyond, at_most=1)
 
 
 def _answered(work: Workload, kind: str, count: int) -> dict[str, float]:

@@ -9,11 +9,10 @@ import numpy as np
 
 from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
-from benchmark.workload import BATCHES, MAIN, Workload, load
+from benchmark.workload import BATCHES, MAIN, Workload, load, relaunch
 from yolo_trt_ros import Frame
 from yolo_trt_ros.detector.loaded_model import LoadedModel
 from yolo_trt_ros.gpu.context import in_context
-from yolo_trt_ros.runners.runner import Request
 
 FRAMES = 320
 
@@ -35,17 +34,6 @@ def _as_received(loaded: LoadedModel, picture: np.ndarray) -> Frame:
 
 
 @in_context
-def _engine_and_kernels(loaded: LoadedModel, frames: list[Frame]) -> None:
-    """The frames' CUDA graph, over and over, with no copy and no host work."""
-    runner = loaded.runner
-    submission = runner.submit([Request(frame, loaded.selection, True) for frame in frames])
-    for _ in range(FRAMES // len(frames) - 1):
-        submission.slot.graphs[len(frames)].launch()
-    runner.network.stream.synchronize()
-    runner.collect(submission)
-
-
-@in_context
 def cameras(work: Workload, report: Report) -> None:
     for batch in BATCHES:
         engine = work.engine(MAIN, batch)
@@ -56,7 +44,7 @@ def cameras(work: Workload, report: Report) -> None:
             "ours": partial(_drain, loaded, frames),
             "without masks": partial(_drain, loaded, frames, False),
             "from plain arrays": partial(_drain, loaded, arrays),
-            "engine and kernels": partial(_engine_and_kernels, loaded, frames),
+            "engine and kernels": relaunch(loaded, frames, True, FRAMES // batch),
             "bare engine": partial(bare.engine, FRAMES // batch),
         }
         rates = {

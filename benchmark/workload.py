@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,37 @@ import numpy as np
 import onnx
 
 from benchmark.measuring import busy_photo
-from yolo_trt_ros import Detector
+from yolo_trt_ros import Detector, Frame
 from yolo_trt_ros.detector.loaded_model import LoadedModel
+from yolo_trt_ros.runners.runner import Request
 from yolo_trt_ros.settings.config import Config
 
 MAIN = "yolov8n-seg"
 MODELS = {MAIN: "yolov8", "yolov5n": "yolov5", "yolov5n-seg": "yolov5", "yolox_nano": "yolox"}
 BATCHES = (1, 4, 8)
+FITTED = "640x384"  # as the node fits a 640x640 input to a 720p camera
 
 
 def load(model: Path, **settings: Any) -> LoadedModel:
     """As a Detector would, for the parts that look inside."""
     return LoadedModel(Config(model, **settings))
+
+
+def relaunch(
+    loaded: LoadedModel, frames: list[Frame], masks: bool, times: int
+) -> Callable[[], None]:
+    """A job that runs the frames' CUDA graph so often, with no copy and no host work."""
+    runner = loaded.runner
+    submission = runner.submit([Request(frame, loaded.selection, masks) for frame in frames])
+    runner.collect(submission)
+    graph = submission.slot.graphs[len(frames), not masks and bool(runner.network.boxes_only)]
+
+    def job() -> None:
+        for _ in range(times):
+            graph.launch()
+        loaded.runner.network.stream.synchronize()
+
+    return job
 
 
 class Workload:
@@ -33,21 +53,13 @@ class Workload:
     def model(self, name: str) -> Path:
         return self.data / "models" / f"{name}.onnx"
 
-    def engine(self, name: str, batch: int = 1) -> Path:
-        path = self.folder / f"{name}-{batch}.engine"
+    def engine(self, name: str, batch: int = 1, size: str = "model") -> Path:
+        """With the export's own inputs and outputs, as the peers run it."""
+        path = self.folder / f"{name}-{batch}-{size}.engine"
         if not path.exists():
             model = self.model(name) if batch == 1 else self.with_dynamic_batch(name, path)
-            command = [
-                sys.executable,
-                "-m",
-                "yolo_trt_ros",
-                "build",
-                model,
-                "--batch",
-                str(batch),
-                "-o",
-                path,
-            ]
+            flags = ["--batch", str(batch), "--input-size", size, "-o", path]
+            command = [sys.executable, "-m", "yolo_trt_ros", "build", model, *flags]
             subprocess.run(command, check=True, capture_output=True)
         return path
 
