@@ -54,7 +54,7 @@ def test_it_picks_the_right_choice_for_each_real_model(cli, data, tmp_path, capl
         pytest.importorskip("ai_edge_litert")
     count = 10 if "strangers" in name else 5  # to be quick
     small = ("--input-size", "416x416") * (
-        name.startswith("models/yolov") and name.endswith(".onnx")
+        name.startswith(("models/yolov", "models/yolo11")) and name.endswith(".onnx")
     )
     flags = ("--max-pictures", count, *small)
     said = described(cli, data / name, data / "calibration-photos", tmp_path / "m.yaml", *flags)
