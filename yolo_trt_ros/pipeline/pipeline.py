@@ -49,14 +49,6 @@ class Published(NamedTuple):
     time: float  # when the first message went out, on the monotonic clock; the others followed
 
 
-class _Demand(NamedTuple):
-    stages: dict[type[Stage], Sequence[Topic]]
-    needed: set[str]
-    task: str
-    optional: list[str]  # the topics that are made only for subscribers
-    wanted: list[str]
-
-
 class Pipeline:
     def __init__(
         self, config: Config, outputs: Outputs, transforms: TransformBuffer, backlog: int = 0
@@ -67,7 +59,6 @@ class Pipeline:
         setup = StageSetup(config, outputs, transforms, backlog, self._run)
         self._stages = [stage(setup) for stage in STAGES if stage.is_on(config)]
         self._plans: dict[str | None, dict[Stage, list[Topic]]] = {}
-        self._last_work: _Demand | None = None
         self.shape: Fraction | None = None  # of its pictures, for fitting the model's input
         self._checked: tuple[Model | None, tuple[int, int]] = None, (0, 0)
         self.locator = next((each for each in self._stages if isinstance(each, Locator)), None)
@@ -92,23 +83,20 @@ class Pipeline:
             for name in (topic.name for topic in topics if topic.is_latched):
                 self._outputs.publish(name, messages[name])
 
-    def _work(self, model: Model) -> _Demand:
-        """What is wanted now, and all that it needs. That seldom changes from frame to frame."""
-        last = self._last_work
-        is_alike = last and last.task == model.layout.task
-        if last and is_alike and last.wanted == [*filter(self._outputs.wanted, last.optional)]:
-            return last
-        optional = [t.name for t in self.topics(model) if not (t.is_always_sent or t.is_latched)]
-        wanted = [*filter(self._outputs.wanted, optional)]
+    def _work(self, model: Model) -> tuple[dict[type[Stage], Sequence[Topic]], set[str]]:
+        """What is wanted now, and all that it needs."""
         work: dict[type[Stage], Sequence[Topic]] = {}
         needed: set[str] = set()
         for stage, topics in reversed(self._plan(model).items()):
-            own = [each for each in topics if each.is_always_sent or each.name in wanted]
+            own = [
+                each
+                for each in topics
+                if each.is_always_sent or (not each.is_latched and self._outputs.wanted(each.name))
+            ]
             if own or stage.always_runs or not needed.isdisjoint(stage.gives):
                 work[type(stage)] = own
                 needed.update(stage.needs, stage.uses, *(each.needs for each in own))
-        self._last_work = last = _Demand(work, needed, model.layout.task, optional, wanted)
-        return last
+        return work, needed
 
     def shape_of(self, frame: Frame) -> Fraction:
         size = (frame.width, frame.height)
@@ -134,7 +122,7 @@ class Pipeline:
         self._check_fit(loaded, frame)
         frame = brightened(frame if loaded.decodes_jpeg else decoded(frame), self._mono16_range)
         model, selection = loaded.model, loaded.selection
-        work, needed, *_ = self._work(model)
+        work, needed = self._work(model)
         seen = {type(stage): stage.look(frame) for stage in self._stages if type(stage) in work}
         kept = frame if "pixels" in needed else None
         context = FrameContext(header, model, selection, self._by_index, origin, work, seen, kept)
