@@ -82,9 +82,12 @@ def read_frame(
     return header, frame
 
 
-def _before_pixels(header: Header, pixels: np.ndarray, encoding: str | None = None) -> CdrWriter:
+def _before_pixels(
+    header: Header, pixels: np.ndarray, encoding: str | None = None, shape: tuple[int, ...] = ()
+) -> CdrWriter:
+    """`shape` is the picture's height and width, if the array's are others."""
     message = CdrWriter(header)
-    message.words(*pixels.shape[:2])
+    message.words(*(shape or pixels.shape[:2]))
     message.string(encoding or f"mono{8 * pixels.itemsize}")
     message.append(False)  # is_bigendian
     message.words(pixels[0].nbytes, pixels.nbytes)
@@ -97,13 +100,11 @@ def write_image(header: Header, pixels: np.ndarray, encoding: str | None = None)
 
 
 def write_frame(header: Header, frame: Frame) -> bytes:
-    message, rows = CdrWriter(header), np.ascontiguousarray(frame.rows)
-    message.words(frame.height, frame.width)
     # Humble knows these two only by their older names.
-    message.string({"yuyv": "yuv422_yuy2", "uyvy": "yuv422"}.get(frame.encoding, frame.encoding))
-    message.append(False)  # is_bigendian
-    message.words(rows.shape[1], rows.size)
-    return b"".join((message, rows.data))
+    encoding = {"yuyv": "yuv422_yuy2", "uyvy": "yuv422"}.get(frame.encoding, frame.encoding)
+    rows = np.ascontiguousarray(frame.rows)
+    start = _before_pixels(header, rows, encoding, (frame.height, frame.width))
+    return b"".join((start, rows.data))
 
 
 def write_mask(header: Header, pixels: np.ndarray) -> memoryview:
