@@ -10,7 +10,7 @@ from itertools import permutations
 from typing import List, Tuple
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, helper
 
 from yolo_trt_ros.backends.onnxruntime import open_session
 from yolo_trt_ros.checks.engine import every_row
@@ -34,11 +34,14 @@ def head_names(graph: ModelProto) -> list[str]:
     return [node.output[0] for node in learned if node.name not in inner]
 
 
-def only(graph: ModelProto, outputs: Iterable[str]) -> ModelProto:
-    part, declared = copied(graph), {value.name: value for value in graph.graph.output}
-    floats = TensorProto.FLOAT
+def _end_at(graph: GraphProto, outputs: Iterable[str]) -> None:
+    declared, floats = {value.name: value for value in graph.output}, TensorProto.FLOAT
     kept = (declared.get(n) or helper.make_tensor_value_info(n, floats, None) for n in outputs)
-    keep_outputs(part.graph, kept)
+    keep_outputs(graph, kept)
+
+
+def only(graph: ModelProto, outputs: Iterable[str]) -> ModelProto:
+    _end_at((part := copied(graph)).graph, outputs)
     return part
 
 
@@ -50,8 +53,9 @@ def run_part(graph: ModelProto, outputs: Iterable[str], feed: Inputs) -> dict[st
     for name in within:
         declared = helper.make_tensor_value_info(name, TensorProto.FLOAT, feed[name].shape)
         part.graph.input.append(declared)
+    _end_at(part.graph, names)
     try:
-        values = open_session(only(part, names).SerializeToString()).run(None, feed)
+        values = open_session(part.SerializeToString()).run(None, feed)
     except Exception as error:  # its errors share no base class
         raise InputError(f"a part of it does not run ({one_line(error, 200)})") from error
     return dict(zip_equal(names, values))
