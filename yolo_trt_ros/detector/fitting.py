@@ -21,7 +21,6 @@ from yolo_trt_ros.engines.cache import fit_path
 from yolo_trt_ros.models.model import Model
 from yolo_trt_ros.models.source import ModelSource
 from yolo_trt_ros.models.tensors import Inputs, TensorSpec
-from yolo_trt_ros.models.views.framing import parse_tiles
 from yolo_trt_ros.runners.cpu.runner import CpuRunner
 from yolo_trt_ros.runners.runner import Runner
 from yolo_trt_ros.settings.config import Config
@@ -86,9 +85,8 @@ def _surveyed(source: ModelSource, changed: int, in_child: bool) -> tuple[Model,
     return call_in_child(survey, source) if in_child else survey(source)
 
 
-def may_be_fitted(backend: Backend, source: ModelSource, config: Config) -> bool:
+def may_be_fitted(backend: Backend, source: ModelSource, config: Config, has_tiles: bool) -> bool:
     """Tiles are laid out for the model's own input. And no queue holds the frames of a build."""
-    has_tiles = any(parse_tiles(camera.tiles) for camera in config.each_camera().values())
     is_open = not (config.input_size or source.description.input_size or has_tiles)
     can_wait = not (backend.needs_gpu and config.queue == "all")
     return is_open and can_wait and source.kind in ("onnx", "darknet")

@@ -49,7 +49,7 @@ class LoadedModel:
         self.backend = backend.name
         backend.check_settings(config)
         self._fit, self.is_waiting, self.is_guess = None, False, False
-        if shapes is not None and may_be_fitted(backend, source, config):
+        if shapes is not None and may_be_fitted(backend, source, config, has_tiles):
             fitter = Fitter(backend, source, config)
             self.model, runner, self.precision = fitter.load(shapes)
             self._fit, self.is_waiting, self.is_guess = (
