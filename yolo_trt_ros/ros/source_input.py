@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
-import re
 import threading
 from contextlib import closing
 
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
+from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame, Header, NewMemory
 from yolo_trt_ros.io.capture.source import Source
@@ -33,7 +33,7 @@ _MATRICES = {
 
 def read_calibration(url: str) -> CameraInfo:
     """The file that camera_calibration writes."""
-    file = read_yaml(path := user_path(re.sub("^file://", "", url)))
+    file = read_yaml(path := user_path(without_prefix(url, "file://")))
     info, key = CameraInfo(distortion_model=str(file.get("distortion_model", "plumb_bob"))), ""
     try:
         for key in ("image_width", "image_height"):

@@ -7,6 +7,7 @@ import re
 from contextlib import closing
 from functools import partial
 
+from yolo_trt_ros.core.compat import without_prefix
 from yolo_trt_ros.core.errors import InputError, without_secrets
 from yolo_trt_ros.core.frame import plain_memory
 from yolo_trt_ros.io.capture.gstreamer import parsed, pipeline_frames
@@ -22,7 +23,7 @@ class Source:
     def __init__(self, text: str) -> None:
         self._typed = text
         self.name, self.can_wait = self.without_secrets(text), False
-        text = f"/dev/video{text}" if text.isdigit() else re.sub("^file://", "", text)
+        text = f"/dev/video{text}" if text.isdigit() else without_prefix(text, "file://")
         try:
             if _STREAM.fullmatch(text) or text.startswith("/dev/"):
                 self.frames = partial(live_frames, text)
