@@ -6,9 +6,7 @@ by side and timed alone, on the whole GPU and on a part of it.
 
 from __future__ import annotations
 
-import argparse
 import sys
-import tempfile
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -18,7 +16,7 @@ import numpy as np
 from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
 from benchmark.peer_calibrator import calibrated_engine
-from benchmark.small_gpu import confine_to, in_new_processes, let_children_build_on_a_part
+from benchmark.small_gpu import building_in, command_line, confine_to, in_new_processes
 from yolo_trt_ros.backends.tensorrt.engine_file import read_engine, write_engine
 from yolo_trt_ros.backends.tensorrt.versions import import_tensorrt
 from yolo_trt_ros.backends.tensorrt.weak_typing import built_layers
@@ -128,18 +126,11 @@ def measure(run: Run, sizes: tuple[int, ...], jobs: int) -> Report:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("python -m benchmark.int8", description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--folder", type=Path, help="keep the scales and engines here between runs")
-    parser.add_argument("--optimization-level", type=int, help="default: TensorRT's")
+    parser = command_line("python -m benchmark.int8", __doc__)
     parser.add_argument("--sms", type=int, default=8, help="the part's multiprocessors")
-    parser.add_argument("--jobs", type=int, default=4, help="builds at a time")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = arguments.folder or Path(scratch)
+    with building_in(arguments.folder) as folder:
         run = Run(arguments.data, folder, arguments.optimization_level)
-        run.folder.mkdir(parents=True, exist_ok=True)
-        let_children_build_on_a_part(Path(scratch))
         return measure(run, (WHOLE_GPU, arguments.sms), arguments.jobs).conclude()
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import argparse
 import multiprocessing
 import os
 import subprocess
-from collections.abc import Callable, Iterable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +53,7 @@ class _Confined:
             self._make_current(self._green)
 
 
-def let_children_build_on_a_part(folder: Path) -> None:
+def _let_children_build_on_a_part(folder: Path) -> None:
     """See small_gpu.c."""
     source, library = Path(__file__).with_suffix(".c"), folder.resolve() / "small_gpu.so"
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
@@ -71,3 +74,22 @@ def in_new_processes(
     cases = list(cases)
     with multiprocessing.get_context("spawn").Pool(at_once, maxtasksperchild=1) as pool:
         return dict(zip(cases, pool.starmap(job, cases, chunksize=1)))
+
+
+def command_line(program: str, description: str | None) -> argparse.ArgumentParser:
+    """With the flags of every benchmark that builds its engines side by side."""
+    parser = argparse.ArgumentParser(program, description=description)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--folder", type=Path, help="keep the scales and engines here between runs")
+    parser.add_argument("--optimization-level", type=int, help="default: TensorRT's")
+    parser.add_argument("--jobs", type=int, default=4, help="builds at a time")
+    return parser
+
+
+@contextmanager
+def building_in(folder: Path | None) -> Iterator[Path]:
+    """That folder, or a temporary one. Child processes can then build on a part of the GPU."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := folder or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        _let_children_build_on_a_part(Path(scratch))
+        yield folder

@@ -6,10 +6,8 @@ Needs classic TensorRT and a C compiler. The engines are built side by side and 
 
 from __future__ import annotations
 
-import argparse
 import statistics
 import sys
-import tempfile
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -17,7 +15,7 @@ from pathlib import Path
 
 from benchmark.floor import Floor
 from benchmark.measuring import Report, medians_ms
-from benchmark.small_gpu import confine_to, in_new_processes, let_children_build_on_a_part
+from benchmark.small_gpu import building_in, command_line, confine_to, in_new_processes
 from benchmark.workload import FITTED, MAIN, Workload, load, relaunch
 from yolo_trt_ros import Frame
 from yolo_trt_ros.backends.tensorrt.engine_file import write_engine
@@ -122,18 +120,11 @@ def measure(run: Run, builds: int, jobs: int) -> Report:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("python -m benchmark.small_gpu_stages", description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--folder", type=Path, help="keep the scales and engines here between runs")
-    parser.add_argument("--optimization-level", type=int, help="default: TensorRT's")
+    parser = command_line("python -m benchmark.small_gpu_stages", __doc__)
     parser.add_argument("--builds", type=int, default=3, help="of each engine; the median counts")
-    parser.add_argument("--jobs", type=int, default=4, help="builds at a time")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work = Workload(arguments.data, arguments.folder or Path(scratch))
-        work.folder.mkdir(parents=True, exist_ok=True)
-        let_children_build_on_a_part(Path(scratch))
-        run = Run(work, arguments.optimization_level)
+    with building_in(arguments.folder) as folder:
+        run = Run(Workload(arguments.data, folder), arguments.optimization_level)
         return measure(run, arguments.builds, arguments.jobs).conclude()
 
 
