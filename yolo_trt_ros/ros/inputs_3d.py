@@ -24,6 +24,7 @@ from yolo_trt_ros.ros.transport.following import FollowingSubscription, ImageInp
 from yolo_trt_ros.ros.transport.qos import resolved
 
 INPUT_DEPTH, TF_DEPTH = 5, 100  # the latter as tf2's own listener has
+AFTER_STAMP = 12  # in the bytes of a message with a header
 
 
 class Inputs3D:
@@ -45,7 +46,9 @@ class Inputs3D:
         self._worker = worker
         self._statistics = statistics
         self._measurements: deque[tuple[bool, memoryview]] = deque(maxlen=HISTORY + backlog)
-        self._infos: dict[str, memoryview] = {}  # by the parameter that names their topic
+        # By the parameter that names their topic: those that wait, and the last without its stamp.
+        self._infos: dict[str, memoryview] = {}
+        self._calibrations: dict[str, bytes] = {}
         self._inputs = {
             key: self._input(key, name, INPUT_DEPTH + backlog) for key, name in topics.items()
         }
@@ -57,7 +60,7 @@ class Inputs3D:
         if parameter == "cloud_topic":
             return FollowingSubscription(node, PointCloud2, topic, depth, partial(add, False))
         on_info = partial(self._add_info, parameter)
-        return FollowingSubscription(node, CameraInfo, topic, 1, on_info, None, takes_latched=True)
+        return FollowingSubscription(node, CameraInfo, topic, 1, on_info, takes_latched=True)
 
     def _add_measurement(self, compressed: bool, message: memoryview) -> None:
         self._measurements.append((compressed, message))
@@ -73,7 +76,10 @@ class Inputs3D:
             )
 
     def _add_info(self, parameter: str, message: memoryview) -> None:
-        self._infos[parameter] = message
+        """Drivers send the same one with every image."""
+        if self._calibrations.get(parameter) == (calibration := bytes(message[AFTER_STAMP:])):
+            return
+        self._infos[parameter], self._calibrations[parameter] = message, calibration
         if self._recording:
             self._recording.latch(
                 topic := self._topics[parameter], Recorded.of(topic, CAMERA_INFO, 0, message)
