@@ -57,10 +57,9 @@ class Locating:
         )
         layout = SimpleNamespace(heads=(), task="detect" if result.keypoints is None else "pose")
         model = SimpleNamespace(names=self.names, layout=layout)
-        self.locator.run(
-            result,
-            FrameContext(header, model, None, work=self.pipeline._work(model)[0], frame=frame),
-        )
+        work, needed = self.pipeline._work(model)
+        context = FrameContext(header, model, None, work=work, frame=frame, needed=needed)
+        self.locator.run(result, context)
 
     @property
     def arrays(self):

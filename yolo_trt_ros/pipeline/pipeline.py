@@ -212,6 +212,7 @@ class Pipeline:
             seen,
             kept,
             appearance=loaded.appearance,
+            needed=needed,
         )
         masks, keypoints = not PIXELWISE.isdisjoint(needed), "keypoints" in needed
         return Request(frame, selection, masks, context, self._framing, keypoints=keypoints)

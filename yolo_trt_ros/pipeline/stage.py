@@ -68,6 +68,7 @@ class FrameContext(NamedTuple):
     frame: Frame | None = None
     located: Any = None  # the 3D, for the stages that need it
     appearance: Classifier | None = None
+    needed: Collection[str] = ()  # by those stages and topics
 
     def class_ids(self, result: Result) -> Sequence[str]:
         return list(map(str, result.class_ids.tolist())) if self.by_index else result.labels

@@ -38,7 +38,7 @@ class Located(NamedTuple):
 
 
 class Locator(Stage):
-    gives = ("3d",)
+    gives = ("3d", "velocities")
 
     def __init__(self, setup: StageSetup) -> None:
         config, self._outputs, transforms, (_, backlog, *_), *_, self._on_located = setup
@@ -165,10 +165,11 @@ class Locator(Stage):
 
     def _motion(self, waiting: Waiting, objects: Objects) -> tuple[np.ndarray, np.ndarray] | None:
         """One sweep may serve several images, so the filter runs on the sensor's stamps."""
-        if not (self._velocities and waiting.nearest) or waiting.result.track_ids is None:
+        is_needed, track_ids = "velocities" in waiting.context.needed, waiting.result.track_ids
+        if not (is_needed and self._velocities and waiting.nearest) or track_ids is None:
             return None
         stamp = waiting.nearest.header.nanoseconds
-        ids = waiting.result.track_ids[objects.detections]
+        ids = track_ids[objects.detections]
         with NUMPY_WORK.hold(is_urgent=False):
             sizes, cuts = objects.boxes.sizes[:, :2].max(1), objects.cut_directions()
             positions, velocities = self._velocities.update(

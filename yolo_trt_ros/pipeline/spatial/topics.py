@@ -105,8 +105,8 @@ class SpatialTopics(Stage):
     needs = ("3d", "boxes")
     topics = (
         Topic("detections_3d", "vision_msgs/msg/Detection3DArray", _locked(detection_array_3d)),
-        Topic("markers", MARKER_ARRAY, _locked(marker_array)),
+        Topic("markers", MARKER_ARRAY, _locked(marker_array), ["velocities"]),
         Topic("object_points", POINT_CLOUD, _locked(_object_points)),
-        Topic("tracks", POINT_CLOUD, _locked(_tracks), ["track_ids"]),
+        Topic("tracks", POINT_CLOUD, _locked(_tracks), ["track_ids", "velocities"]),
         Topic("keypoints_3d", POINT_CLOUD, _locked(_keypoints), ["keypoints"]),
     )
