@@ -100,18 +100,20 @@ def write_image(header: Header, pixels: np.ndarray, encoding: str | None = None)
     return b"".join((_before_pixels(header, pixels, encoding), np.ascontiguousarray(pixels).data))
 
 
+def _joined(start: CdrWriter, pixels: np.ndarray) -> memoryview:
+    """For what every frame has: the copy is made outside the GIL."""
+    return np.concatenate([np.frombuffer(start, np.uint8), pixels.ravel().view(np.uint8)]).data
+
+
 def write_frame(header: Header, frame: Frame) -> memoryview:
     # Humble knows these two only by their older names.
     encoding = {"yuyv": "yuv422_yuy2", "uyvy": "yuv422"}.get(frame.encoding, frame.encoding)
     rows = np.ascontiguousarray(frame.rows)
-    start = _before_pixels(header, rows, encoding, (frame.height, frame.width))
-    return np.concatenate([np.frombuffer(start, np.uint8), rows.ravel()]).data  # outside the GIL
+    return _joined(_before_pixels(header, rows, encoding, (frame.height, frame.width)), rows)
 
 
 def write_mask(header: Header, pixels: np.ndarray) -> memoryview:
-    """As `write_image`, but the copy is made outside the GIL, since every frame has two."""
-    start = np.frombuffer(_before_pixels(header, pixels), np.uint8)
-    return np.concatenate([start, pixels.ravel().view(np.uint8)]).data
+    return _joined(_before_pixels(header, pixels), pixels)
 
 
 def write_jpeg(header: Header, bgr: np.ndarray) -> bytes:

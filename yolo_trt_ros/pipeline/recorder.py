@@ -23,9 +23,7 @@ from yolo_trt_ros.pipeline.redaction import redacted
 from yolo_trt_ros.pipeline.stage import FrameContext, Stage, StageSetup
 
 
-def _finished(message: memoryview, is_jpeg: bool, hidden: np.ndarray | None) -> bytes | memoryview:
-    if hidden is None:
-        return message
+def _redacted(is_jpeg: bool, hidden: np.ndarray, message: bytes | memoryview) -> bytes:
     header, frame = read_frame(message, is_jpeg)
     return write_image(header, redacted(frame, hidden), "bgr8")
 
@@ -71,5 +69,5 @@ class Recorder(Stage):
         if self._last:
             (entry, header, frame, hidden), self._last = self._last, None
             jpeg = frame.data if isinstance(frame, JpegFrame) else b""
-            message = memoryview(jpeg_message(header, jpeg)) if jpeg else write_frame(header, frame)
-            entry.message = partial(_finished, message, bool(jpeg), hidden)
+            entry.finish = None if hidden is None else partial(_redacted, bool(jpeg), hidden)
+            entry.message = jpeg_message(header, jpeg) if jpeg else write_frame(header, frame)

@@ -9,14 +9,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import yaml
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
 from yolo_trt_ros.core.errors import InputError, one_line
-from yolo_trt_ros.io.bags.message_types import typestore
 from yolo_trt_ros.io.bags.snapshots import Recorded, Recording, write_snapshot
 from yolo_trt_ros.pipeline.health.stage import Health
 from yolo_trt_ros.ros.camera import Camera
@@ -38,7 +36,6 @@ def recording_for(config: Config) -> Recording | None:
     if not config.snapshot_dir:
         return None
     require("rosbags.rosbag2", "`snapshot_dir`")
-    typestore()  # here, where it holds up no frame
     try:
         (folder := user_path(config.snapshot_dir)).mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
@@ -50,7 +47,7 @@ def recording_for(config: Config) -> Recording | None:
     )
 
 
-def _parameter_file(config: Config, cameras: Sequence[Camera]) -> str:
+def _parameters(config: Config, cameras: Sequence[Camera]) -> dict[str, Any]:
     """With the topics as the bag names them."""
     values = {
         declared.name: value
@@ -62,10 +59,7 @@ def _parameter_file(config: Config, cameras: Sequence[Camera]) -> str:
     }
     for camera in cameras:
         values.update({f"{camera.name}.{k}".lstrip("."): v for k, v in camera.topics.items()})
-    plain = {name: as_parameter(name, value).value for name, value in values.items()}
-    return yaml.safe_dump(
-        {"/**": {"ros__parameters": plain}}, allow_unicode=True, default_flow_style=None
-    )
+    return {name: as_parameter(name, value).value for name, value in values.items()}
 
 
 class Snapshots:
@@ -109,10 +103,8 @@ class Snapshots:
 
     def _write(self, entries: list[Recorded], config: Config) -> None:
         try:
-            parameters, folder = (
-                _parameter_file(config, self._cameras),
-                user_path(config.snapshot_dir).absolute(),
-            )
+            parameters = _parameters(config, self._cameras)
+            folder = user_path(config.snapshot_dir).absolute()
             path = write_snapshot(
                 folder, self._name, entries, parameters, MB * config.snapshot_disk_mb
             )

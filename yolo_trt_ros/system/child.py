@@ -13,7 +13,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from multiprocessing.connection import Connection, Pipe
 from types import SimpleNamespace
@@ -22,7 +23,7 @@ from typing import Any, TypeVar
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 
 T = TypeVar("T")
-POLL_SECONDS = 0.1
+POLL_SECONDS, LOWEST_PRIORITY = 0.1, 19
 # A thread calls its own often during long waits. It may raise, to give up.
 while_waiting: ContextVar[Callable[[], None]] = ContextVar("while_waiting", default=lambda: None)
 
@@ -39,8 +40,15 @@ class ChildFailed(RuntimeError):
         self.summary = summary
 
 
-def call_in_child(function: Callable[..., T], *arguments: Any, timeout: float = math.inf) -> T:
-    """Return `function(*arguments)`, relaying its log."""
+def call_in_child(
+    function: Callable[..., T],
+    *arguments: Any,
+    timeout: float = math.inf,
+    stream: Iterable[tuple[Any, bytes | memoryview]] | None = None,
+    is_nice: bool = False,
+) -> T:
+    """Return `function(*arguments)`, relaying its log. A `stream` is one more argument. Its bytes
+    are sent as the child asks for them, with no copy under the GIL."""
     ours, theirs = Pipe()
     with theirs:
         process = subprocess.Popen(
@@ -53,7 +61,12 @@ def call_in_child(function: Callable[..., T], *arguments: Any, timeout: float = 
         )
     with process, ours:
         try:
-            ours.send((function, arguments))
+            if is_nice:
+                os.setpriority(os.PRIO_PROCESS, process.pid, LOWEST_PRIORITY)
+            with suppress(ConnectionError):  # a child that has stopped reading says why
+                ours.send((function, arguments, stream is not None))
+                if stream is not None:
+                    _send(ours, stream)
             return _answer(ours, timeout)
         except (EOFError, ConnectionError):
             code = process.wait()
@@ -61,6 +74,18 @@ def call_in_child(function: Callable[..., T], *arguments: Any, timeout: float = 
             raise ChildDied(how) from None
         finally:
             process.kill()
+
+
+def _send(connection: Connection, stream: Iterable[tuple[Any, bytes | memoryview]]) -> None:
+    for label, data in stream:
+        connection.send([label])
+        connection.send_bytes(data)
+    connection.send([])
+
+
+def _received(connection: Connection) -> Iterator[tuple[Any, bytes]]:
+    while labels := connection.recv():
+        yield labels[0], connection.recv_bytes()
 
 
 def _answer(connection: Connection, timeout: float) -> Any:
@@ -113,7 +138,8 @@ def serve(descriptor: int) -> None:
     # Libraries that chatter on the root logger would otherwise write to the user's terminal.
     logging.getLogger().addHandler(logging.NullHandler())
     try:
-        function, arguments = connection.recv()
+        function, arguments, has_stream = connection.recv()
+        arguments += (_received(connection),) * has_stream
         answer = pickle.dumps(("result", function(*arguments)))
     except InputError as error:
         answer = pickle.dumps(("error", str(error)))

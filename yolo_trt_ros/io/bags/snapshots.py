@@ -5,12 +5,15 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Union
+from typing import Any, Union
+
+import yaml
 
 from yolo_trt_ros.io.bags.writer import bag_writer, notes_of
+from yolo_trt_ros.system.child import call_in_child
 
 SNAPSHOT_NOTE = "yolo_trt_ros.snapshot"  # it holds the node's name
 PARAMETER_FILE = "parameters.yaml"
@@ -26,14 +29,15 @@ class Recorded:
     type: str
     nanoseconds: int
     size: int
-    message: Callable[[], Message] | None  # None until it is ready
+    message: Message | None  # None until it is ready
     frame: Hashable = None  # the camera and the stamp of an image, or of its result
     is_image: bool = False
     seconds: float = 0.0
+    finish: Callable[[Message], Message] | None = None  # for the writer to call
 
     @classmethod
     def of(cls, topic: str, type_name: str, nanoseconds: int, message: Message) -> Recorded:
-        return cls(topic, type_name, nanoseconds, len(message), lambda: message)
+        return cls(topic, type_name, nanoseconds, len(message), message)
 
 
 class Recording:
@@ -101,20 +105,35 @@ def _make_room(folder: Path, node: str, room: int, newest: Path) -> None:
             bag.rmdir()
 
 
-def write_snapshot(
-    folder: Path, node: str, entries: Sequence[Recorded], parameters: str, room: int
-) -> Path:
-    seconds, fraction = divmod(time.time_ns() // 10**6, 1000)
-    path = (
-        folder
-        / f"snapshot_{time.strftime('%Y-%m-%d_%H-%M-%S', time.gmtime(seconds))}-{fraction:03}"
+def _write(
+    path: Path,
+    node: str,
+    types: Mapping[str, str],
+    parameters: Mapping[str, Any],
+    room: int,
+    messages: Iterable[tuple[Any, bytes]],
+) -> None:
+    text = yaml.safe_dump(
+        {"/**": {"ros__parameters": parameters}}, allow_unicode=True, default_flow_style=None
     )
+    with bag_writer(path, "mcap", types, {SNAPSHOT_NOTE: node}, {PARAMETER_FILE: text}) as write:
+        for (topic, nanoseconds, finish), message in messages:
+            write(topic, nanoseconds, finish(message) if finish else message)
+    _make_room(path.parent, node, room, path)
+
+
+def write_snapshot(
+    folder: Path, node: str, entries: Sequence[Recorded], parameters: Mapping[str, Any], room: int
+) -> Path:
+    """In another process, since a thread would keep the frames waiting for the GIL."""
+    seconds, fraction = divmod(time.time_ns() // 10**6, 1000)
+    date = time.strftime("%Y-%m-%d_%H-%M-%S", time.gmtime(seconds))
+    path = folder / f"snapshot_{date}-{fraction:03}"
     types = {each.topic: each.type for each in entries}
-    with bag_writer(
-        path, "mcap", types, {SNAPSHOT_NOTE: node}, {PARAMETER_FILE: parameters}
-    ) as write:
-        for each in entries:
-            if each.message and each.type == types[each.topic]:
-                write(each.topic, each.nanoseconds, each.message())
-    _make_room(folder, node, room, path)
+    messages = (
+        ((each.topic, each.nanoseconds, each.finish), each.message)
+        for each in entries
+        if each.message and each.type == types[each.topic]
+    )
+    call_in_child(_write, path, node, types, parameters, room, stream=messages, is_nice=True)
     return path
