@@ -56,6 +56,8 @@ PARTS = {
     "ros-source": through_ros.source,
     "ros-rates": through_ros.rates,
     "ros-everything": through_ros.everything,
+    "ros-features": through_ros.each_feature,
+    "ros-snapshots": through_ros.snapshots,
     "peers": latency.peers,
     "tailored-peers": tailored.beside_ultralytics,
     "prompted": prompted.beside_transformers,

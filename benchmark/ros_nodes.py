@@ -14,6 +14,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
+from std_srvs.srv import Trigger
 from vision_msgs.msg import (
     Detection2D,
     Detection2DArray,
@@ -93,11 +94,19 @@ def camera(node: Node, picture: str, name: str, *rates: str) -> None:
         time.sleep(max(0.0, 1 / rate - since))
 
 
-def consumer(node: Node, camera: str) -> None:
-    """Subscribes to a camera's masks and 3D boxes, so that they are made."""
-    for topic, kind in (("instance_mask", Image), ("detections_3d", Detection3DArray)):
+def consumer(node: Node, camera: str, *topics: str) -> None:
+    """Subscribes to a camera's masks or 3D boxes, so that they are made."""
+    for topic in topics:
+        kind = {"instance_mask": Image, "detections_3d": Detection3DArray}[topic]
         node.create_subscription(kind, f"yolo/{camera}/{topic}", lambda _: None, 5, raw=True)
     rclpy.spin(node)
+
+
+def snapshots(node: Node) -> None:
+    client = node.create_client(Trigger, "yolo/snapshot")
+    while client.wait_for_service():
+        rclpy.spin_until_future_complete(node, client.call_async(Trigger.Request()), timeout_sec=20)
+        time.sleep(0.1)
 
 
 def listener(node: Node, seconds: str, *cameras: str) -> None:
@@ -156,7 +165,8 @@ def listener(node: Node, seconds: str, *cameras: str) -> None:
 
 if __name__ == "__main__":
     rclpy.init(args=[])
-    role = {f.__name__: f for f in (echo, ultralytics, camera, consumer, listener)}[sys.argv[1]]
+    roles = echo, ultralytics, camera, consumer, snapshots, listener
+    role = {each.__name__: each for each in roles}[sys.argv[1]]
     # The baseline gets our allocator setting, so that it is not flattering; the peer stays plain.
     if role is not ultralytics:
         keep_freed_memory()

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -73,8 +74,10 @@ def _run(
     rates: Sequence[float],
     seconds: float,
     profile: bool,
-    everything: bool = False,
+    parameters: Sequence[str] = (),
+    clients: Sequence[Sequence[str]] = (),
 ) -> _Run:
+    """`parameters` are the node's, and each of `clients` is a role with its arguments."""
     names, engine = [f"camera{index}" for index in range(count)], work.engine(MAIN, count)
     ours = ["-m", "yolo_trt_ros.ros.main", "--ros-args", "-p", f"cameras:=[{','.join(names)}]"]
     from_file = (
@@ -89,12 +92,7 @@ def _run(
         "ours": [*ours, "-p", f"model:={engine}"],
         "source": [*ours, *(word for parameter in from_file for word in ("-p", parameter))],
     }[kind]
-    if everything:
-        for parameter in (
-            "tracking:=true",
-            *(f"{name}.depth_topic:={name}/depth" for name in names),
-        ):
-            node += ["-p", parameter]
+    node += [word for parameter in parameters for word in ("-p", parameter)]
     environment = {
         **private_ros(),
         **({"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)} if profile else {}),
@@ -106,8 +104,8 @@ def _run(
             stack.enter_context(
                 running([*NODES, "camera", work.folder / "picture.npy", name, *own], environment)
             )
-            if everything:
-                stack.enter_context(running([*NODES, "consumer", name], environment))
+        for client in clients:
+            stack.enter_context(running([*NODES, *client], environment))
         listener = stack.enter_context(running([*NODES, "listener", seconds, *names], environment))
         watchdog = threading.Timer(40, listener.kill)
         watchdog.start()
@@ -178,17 +176,50 @@ def rates(work: Workload, report: Report) -> None:
         )
 
 
+def _tail(name: str, run: _Run, seconds: float, report: Report) -> dict[str, float]:
+    figures = dict(zip(("median ms", "p99 ms"), np.percentile(run.latencies_ms, (50, 99))))
+    figures.update(run.stages, **{"frames/s": len(run.arrivals) / seconds})
+    figures["CPU ms a frame"] = 1000 * run.cpu_seconds / len(run.arrivals)
+    report.add(name, figures)
+    return figures
+
+
+def _four_cameras(work: Workload, report: Report, *features: str) -> dict[str, float]:
+    names = [f"camera{index}" for index in range(4)]
+    parameters = ["tracking:=true"] * ("tracking" in features)
+    if {"depth", "3D"} & {*features}:
+        parameters += [f"{name}.depth_topic:={name}/depth" for name in names]
+    topics = ["instance_mask"] * ("masks" in features) + ["detections_3d"] * ("3D" in features)
+    clients = [("consumer", name, *topics) for name in names if topics]
+    run = _run(work, "ours", len(names), [30], 8, True, parameters, clients)
+    return _tail(f"ROS, 4 cameras, {', '.join(features) or 'detections alone'}", run, 8, report)
+
+
 def everything(work: Workload, report: Report) -> None:
     """Four cameras at 30 Hz, with masks, tracking and 3D from depth; and with none of them."""
-    seconds, tails = 8, {}
-    for is_on in (False, True):
-        run = _run(work, "ours", 4, [30], seconds, True, is_on)
-        median, tails[is_on] = np.percentile(run.latencies_ms, (50, 99)).tolist()
-        figures = {"median ms": median, "p99 ms": tails[is_on], **run.stages}
-        figures["frames/s"] = len(run.arrivals) / seconds
-        figures["CPU ms a frame"] = 1000 * run.cpu_seconds / len(run.arrivals)
-        report.add(f"ROS, 4 cameras, {'everything' if is_on else 'detections alone'}", figures)
-    report.target("ROS, 4 cameras, everything: frames lost", run.stages["frames lost"], at_most=0)
+    off, on = _four_cameras(work, report), _four_cameras(work, report, "masks", "tracking", "3D")
+    report.target("ROS, 4 cameras, everything: frames lost", on["frames lost"], at_most=0)
     report.target(
-        "ROS, 4 cameras, everything: p99 over that alone", tails[True] / tails[False], 1.5
+        "ROS, 4 cameras, everything: p99 over that alone", on["p99 ms"] / off["p99 ms"], 1.5
     )
+
+
+def each_feature(work: Workload, report: Report) -> None:
+    """With "depth", the node receives it, but nobody wants 3D: that is the transport's share."""
+    for feature in ("masks", "tracking", "depth", "3D"):
+        _four_cameras(work, report, feature)
+
+
+def snapshots(work: Workload, report: Report) -> None:
+    """One camera at 30 Hz, while one snapshot after another is written; and while none is."""
+    figures = []
+    for name, clients in (("idle", []), ("writing", [["snapshots"]])):
+        with tempfile.TemporaryDirectory() as folder:
+            run = _run(work, "ours", 1, [30], 10, True, [f"snapshot_dir:={folder}"], clients)
+            figures.append(_tail(f"ROS, snapshots, {name}", run, 10, report))
+            written = len(list(Path(folder).glob("snapshot_*")))
+    report.target("ROS, snapshots: written", written, at_least=2)
+    report.target("ROS, snapshots: frames lost", figures[1]["frames lost"], at_most=0)
+    for figure in ("median ms", "p99 ms"):
+        more = figures[1][figure] - figures[0][figure]
+        report.target(f"ROS, snapshots: {figure} more while writing", more, at_most=1)
