@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from support.prompted import tiny_owl
@@ -40,6 +41,22 @@ def test_a_tiny_owl_gives_what_transformers_gives(family, cli, tmp_path, backend
     assert len(set(rows)) > 15 and np.ptp(scores) > 0.2
     np.testing.assert_allclose(ours.boxes, corners[rows], atol=0.005 * width)
     np.testing.assert_allclose(ours.scores, scores[rows, ours.class_ids], atol=0.005)
+
+
+def test_at_fp16_a_transformers_body_is_half_and_its_heads_are_not(cli, tmp_path):
+    tiny_owl(tmp_path / "checkpoint", "OwlViT")
+    assert cli("export-prompted", tmp_path / "checkpoint", "-o", tmp_path / "out")[0] == 0
+    code, _, warnings = cli("convert", tmp_path / "out/model.yaml", "-o", tmp_path / "half.onnx")
+    assert code == 0 and "FP32" not in warnings
+    graph = onnx.load(tmp_path / "half.onnx").graph
+    weights = {each.name: each for each in graph.initializer}
+    halves = [
+        weights[node.input[1]].data_type == onnx.TensorProto.FLOAT16
+        for node in graph.node
+        if node.op_type == "MatMul" and node.input[1] in weights
+    ]
+    # Each of the two layers has six matrices; the class head and the box head have three each.
+    assert halves == [True] * 12 + [False] * 6
 
 
 def test_another_kind_of_model_is_refused(cli, tmp_path):

@@ -46,7 +46,7 @@ _OURS = {
     "timings": "timings/" + "[0-9a-f]" * 24 + ".bin",
 }
 # Raise this whenever a model would be built differently, so that cached engines are built again.
-CONVERTER_REVISION = 4
+CONVERTER_REVISION = 5
 _HASHED_WHOLE_BYTES = 16 << 20
 _NOT_IN_THE_ENGINE = ("model", "weights", "names", "class_agnostic", *TEXT_KEYS)
 

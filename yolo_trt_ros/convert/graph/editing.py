@@ -10,6 +10,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, numpy_helper
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
+_NORMALISATIONS = ("LayerNormalization", "ReduceMean")  # the latter before opset 17
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 
@@ -128,13 +129,8 @@ class Wiring:
 
     def box_arithmetic(self) -> set[str]:
         """The nodes after the last learned convolutions; in a vision transformer, which has only
-        one, after the last learned matrices."""
-        learned, weights = self.learned_convolutions(), {t.name for t in self.graph.initializer}
-        if len(learned) == 1:
-            learned += [
-                n
-                for n in self.graph.node
-                if n.op_type in ("MatMul", "Gemm") and n.input[1] in weights
-            ]
+        one, its heads, which follow the last normalisation."""
+        if len(learned := self.learned_convolutions()) == 1:
+            learned += [n for n in self.graph.node if n.op_type in _NORMALISATIONS]
         body = self.reach(learned, self.before)
         return {node.name for node in self.graph.node} - set(body)

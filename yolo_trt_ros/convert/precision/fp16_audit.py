@@ -52,6 +52,12 @@ def _rounding_error(rows: np.ndarray) -> float:
     return float((lost / np.maximum(np.linalg.norm(exact, axis=1), 1e-300)).max())
 
 
+def _lowered(model: ModelProto, wiring: Wiring) -> list[NodeProto]:
+    """The box arithmetic stays in FP32 whatever it holds."""
+    tail = wiring.box_arithmetic()
+    return [node for node in half_candidates(model) if node.name not in tail]
+
+
 def audit_weights(model: ModelProto) -> Iterator[Finding]:
     wiring, weights = Wiring(model.graph), weights_of(model.graph)
     peaks = {
@@ -63,7 +69,7 @@ def audit_weights(model: ModelProto) -> Iterator[Finding]:
         inputs = [name for other in later if other is not node for name in other.input]
         return any(peaks.get(name, 0) > AMPLIFYING_WEIGHT for name in inputs)
 
-    for node in half_candidates(model):
+    for node in _lowered(model, wiring):
         for index, name in enumerate(data_inputs(node)):
             if name not in peaks:
                 continue
@@ -109,8 +115,7 @@ def _activation_peaks(
 
 def audit_activations(model: ModelProto, inputs: Iterable[np.ndarray]) -> Iterator[Finding]:
     wiring = Wiring(model.graph)
-    tail = wiring.box_arithmetic()
-    tensors = [name for n in half_candidates(model) if n.name not in tail for name in n.output]
+    tensors = [name for node in _lowered(model, wiring) for name in node.output]
     if not tensors:
         return
     for name, peak in zip_equal(tensors, _activation_peaks(model, tensors, inputs)):
