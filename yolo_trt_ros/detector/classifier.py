@@ -16,7 +16,7 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.detector.backends import Backend, CpuBackend, backends_for, open_engine
 from yolo_trt_ros.models import classifier as classifiers
 from yolo_trt_ros.models.classes import class_indices, class_names
-from yolo_trt_ros.models.classifier import ClassifierModel
+from yolo_trt_ros.models.classifier import APPEARANCES_A_BATCH, CROPS_A_BATCH, ClassifierModel
 from yolo_trt_ros.models.description import Description
 from yolo_trt_ros.models.layout import CLASSIFY
 from yolo_trt_ros.models.source import ModelSource, locate
@@ -27,7 +27,6 @@ from yolo_trt_ros.runners.cuda.crops import CudaCrops
 from yolo_trt_ros.settings.config import Config
 
 log = logging.getLogger(__name__)
-CROPS_A_BATCH, APPEARANCES_A_BATCH = 16, 4  # the latter come a few at a time
 
 
 def _source(name: str, labels: Any = None) -> ModelSource:

@@ -20,6 +20,7 @@ from yolo_trt_ros.models.tensors import InputGeometry, TensorSpec
 _RANGE_KEYS = {"preprocessing", "scale", "mean", "std"}
 _FEED_KEYS = {*_RANGE_KEYS, "color", "resize", "interpolation", "pad", "input_size"}
 KEYS = {*_FEED_KEYS, "outputs", "names", "logits", "model", "task"}
+CROPS_A_BATCH, APPEARANCES_A_BATCH = 16, 4  # the latter come a few at a time
 _VECTORS = re.compile("hidden_state|pool|embed|feat", re.IGNORECASE)
 
 

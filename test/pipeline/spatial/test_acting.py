@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from support import world
+from support.classifiers import colour_classifier
 from support.locating import Locating, picked, xyz
 from support.sensor_messages import columns, info_message, table_of, tf_message
 from support.timelines import BALL, Replayed, frames, picture_with
@@ -17,10 +18,10 @@ def rotation_of(turn):
     return Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
 
 
-def followed(cli, tmp_path, **parameters):
-    """The near ball leaves, and later a nearer one comes."""
-    far, near, nearer = (BALL, (60, 50)), (BALL, (128, 110)), (BALL, (40, 150))
-    pictures = [picture_with(far, *others) for others in [[near]] * 3 + [[]] * 3 + [[nearer]] * 2]
+def followed(cli, tmp_path, gap=3, then=(40, 150), **parameters):
+    """The near ball leaves, and later one comes: by default a nearer one."""
+    far, near, later = (BALL, (60, 50)), (BALL, (128, 110)), (BALL, then)
+    pictures = [picture_with(far, *others) for others in [[near]] * 3 + [[]] * gap + [[later]] * 2]
     messages = [
         *frames(pictures),
         ("/camera_info", "CameraInfo", 99, info_message((256, 192), (200, 200, 128, 96))),
@@ -35,6 +36,13 @@ def followed(cli, tmp_path, **parameters):
         tracking=True,
         **parameters,
     )
+
+
+def test_with_appearance_follow_gets_its_object_back(cli, tmp_path):
+    looks = str(colour_classifier(tmp_path / "c.onnx", False, 1))
+    for given, later in (({}, []), ({"appearance": looks}, [2.3, 2.4])):
+        run = followed(cli, tmp_path, 20, (160, 110), follow="ball", **given)
+        assert [time for time, _ in run.timed("target")] == [0, 0.1, 0.2, *later]
 
 
 def test_follow_keeps_to_the_nearest_and_stops_when_that_is_lost(cli, tmp_path):

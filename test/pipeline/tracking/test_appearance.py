@@ -35,11 +35,11 @@ def test_an_object_gets_its_id_back_within_a_gate_and_a_time(gap, places, vector
     assert see(tracker, 1 + gap, places, vectors) == ids
 
 
-def test_objects_in_the_clear_cost_about_a_crop_a_second():
+def test_objects_in_the_clear_cost_less_than_a_crop_a_second():
     tracker, asked = Tracker(), []
     for frame in range(300):
         see(tracker, frame / 30, range(0, 1000, 100), lambda k: asked.extend(k) or np.eye(10)[k])
-    assert 100 <= len(asked) <= 130
+    assert 60 <= len(asked) <= 90
 
 
 def test_vectors_that_do_not_fit_are_refused():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Callable
 
@@ -9,12 +10,12 @@ import numpy as np
 
 from yolo_trt_ros.core.boxes import box_iou, overlapping_pairs
 from yolo_trt_ros.core.errors import InputError
-from yolo_trt_ros.models.classifier import unit
+from yolo_trt_ros.models.classifier import APPEARANCES_A_BATCH, unit
 from yolo_trt_ros.pipeline.tracking.tracks import Tracks, centres_and_sizes
 
 Vectors = Callable[[np.ndarray], np.ndarray]  # of the detections in these rows
 # In seconds: how often a track is looked at while it is clear, and while it is new or in a crowd.
-REFRESH, REFRESH_IN_DOUBT = 1.0, 0.2
+REFRESH, REFRESH_IN_DOUBT = 2.0, 0.4
 NEW_LOOKS = 3  # until it has had these, a track may turn out to be an older one
 CROWDED_IOU = 0.05
 MEMORY = 0.8  # the share of its vector that a track keeps at each look
@@ -44,15 +45,17 @@ class Appearances:
     def _in_doubt(
         self, tracks: Tracks, owners: np.ndarray, is_lost: np.ndarray, is_strong: np.ndarray
     ) -> np.ndarray:
-        """The detections that are worth a crop. The others that are due soon come along, since
-        a batch costs little more than one."""
+        """The detections that are worth a crop. Those that are due next fill the last batch,
+        which costs little more for it."""
         due = np.where(is_strong, np.inf, 0)
         for row in np.flatnonzero(is_strong & (owners >= 0)).tolist():
             look = self._looks.get(int(tracks.ids[owners[row]]))
             if look and not is_lost[owners[row]]:
                 is_doubtful = self._is_crowded[row] or look.count < NEW_LOOKS
                 due[row] = (self._now - look.time) / (REFRESH_IN_DOUBT if is_doubtful else REFRESH)
-        return np.flatnonzero(due >= (0.7 if (due > 0.999).any() else 1))[:MAX_CROPS]
+        batches = math.ceil(np.count_nonzero(due > 0.999) / APPEARANCES_A_BATCH)
+        count = min(batches * APPEARANCES_A_BATCH, np.count_nonzero(due), MAX_CROPS)
+        return np.sort(np.argsort(-due, kind="stable")[:count])
 
     def owners(
         self,
@@ -74,6 +77,7 @@ class Appearances:
             (one != other) & is_strong[other] & (box_iou(boxes[one], boxes[other]) > CROWDED_IOU)
         )
         self._is_crowded = np.isin(np.arange(len(boxes)), one[is_near])
+        is_lost = is_lost | (seconds > REFRESH_IN_DOUBT)  # no frame has shown any for a while
         self._rows = rows = self._in_doubt(tracks, owners, is_lost, is_strong)
         if not len(rows):
             return owners
