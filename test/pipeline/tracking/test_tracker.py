@@ -34,6 +34,19 @@ def test_two_of_a_class_keep_their_ids_as_they_cross_at_uneven_frame_times():
         assert track(tracker, seconds, [boxes[k] for k in order]) == [k + 1 for k in order]
 
 
+@pytest.mark.parametrize("speed", [4, 6])
+def test_two_that_share_a_box_as_they_pass_do_not_swap(speed):
+    """After that, the far one stays hidden, as behind a sign."""
+    tracker = Tracker()
+    for frame in range(-15, 12):
+        near, far = 300 + speed * frame, 300 - speed * frame
+        boxes = [(near - 18, 230, near + 18, 310), (far - 18, 200, far + 18, 280)]
+        if -2 <= frame <= 0:
+            boxes = [(near - 18, 200, far + 18, 310)]
+        ids = track(tracker, 10 + frame / 10, boxes[:1] if frame > 0 else boxes)
+    assert ids == [1]
+
+
 @pytest.mark.parametrize(("gap", "identity"), [(0.7, 1), (1.3, 2)])
 def test_a_hidden_object_is_found_where_its_speed_took_it_until_the_timeout(gap, identity):
     tracker = Tracker()

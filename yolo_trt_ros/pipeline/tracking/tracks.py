@@ -14,8 +14,8 @@ POSITION_NOISE, VELOCITY_NOISE = 1 / 20, 1 / 160
 # What is unseen may have stopped or turned, so its speed fades in about this time.
 COASTING_SECONDS = 2.5
 # A box that overlaps a neighbour's may be drawn round parts of both. Its noise grows by this much
-# of their IoU.
-CROWDING_NOISE = 5
+# of their IoU. So does that of a box round its own object and one that has just gone out of sight.
+CROWDING_NOISE, JUST_GONE_SECONDS = 5, 1.0
 
 
 def centres_and_sizes(boxes: np.ndarray) -> np.ndarray:
@@ -102,15 +102,28 @@ class Tracks:
         self._correct(rows, np.concatenate([starts, ends], 1))
         self.velocity[rows, 2:] *= ~(at_start | at_end)
 
+    def _crowding(self, rows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        (one, other), crowding = overlapping_pairs(boxes, boxes), np.zeros(len(boxes))
+        classes = self.class_ids[rows]
+        if np.count_nonzero(is_neighbour := (one != other) & (classes[one] == classes[other])):
+            np.maximum.at(crowding, one, box_iou(boxes[one], boxes[other]) * is_neighbour)
+        is_hidden = (self.unseen_seconds <= JUST_GONE_SECONDS) & (self.sightings > 2)
+        is_hidden[rows] = False
+        if len(hidden := np.flatnonzero(is_hidden)):
+            one, other = overlapping_pairs(boxes, (expected := self.boxes)[hidden])
+            seen, own, theirs = boxes[one], expected[rows[one]], expected[hidden[other]]
+            both = np.hstack([np.minimum(own, theirs)[:, :2], np.maximum(own, theirs)[:, 2:]])
+            is_merged = box_iou(seen, both) > box_iou(seen, own)
+            is_merged &= classes[one] == self.class_ids[hidden[other]]
+            np.maximum.at(crowding, one, box_iou(seen, theirs) * is_merged)
+        return crowding
+
     def _correct(self, rows: np.ndarray, boxes: np.ndarray) -> None:
         state, own, shared = (
             v.take(rows, 0) for v in (self.state, self.state_variance, self.covariance)
         )
-        surprise, classes = centres_and_sizes(boxes) - state, self.class_ids[rows]
-        (one, other), crowding = overlapping_pairs(boxes, boxes), np.zeros(len(boxes))
-        if np.count_nonzero(is_neighbour := (one != other) & (classes[one] == classes[other])):
-            np.maximum.at(crowding, one, box_iou(boxes[one], boxes[other]) * is_neighbour)
-        noise = POSITION_NOISE * (1 + CROWDING_NOISE * crowding[:, None])
+        surprise = centres_and_sizes(boxes) - state
+        noise = POSITION_NOISE * (1 + CROWDING_NOISE * self._crowding(rows, boxes)[:, None])
         variance = own + (noise * _scales(state)) ** 2
         gain, velocity_gain = own / variance, shared / variance
         self.state[rows] = state + gain * surprise
