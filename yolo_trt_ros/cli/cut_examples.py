@@ -6,7 +6,6 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from yolo_trt_ros.cli.shared import common
@@ -16,7 +15,7 @@ from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.io.bags.writer import refuse_existing
 from yolo_trt_ros.offline.replay import Replay
-from yolo_trt_ros.pipeline.redaction import redacted
+from yolo_trt_ros.pipeline.redaction import training_jpeg
 from yolo_trt_ros.system.files import new_folder
 
 
@@ -47,15 +46,10 @@ class _Cutter:
         if self._track not in (ids := result.track_id_list()):
             return
         if self._seen % self._stride == 0:
-            low, high = result.boxes[ids.index(self._track)].reshape(2, 2) / (
-                frame.width,
-                frame.height,
-            )
+            corners = result.boxes[ids.index(self._track)].reshape(2, 2)
+            low, high = corners / (frame.width, frame.height)
             label = "0 {:.6f} {:.6f} {:.6f} {:.6f}\n".format(*(low + high) / 2, *high - low)
-            jpeg = cv2.imencode(
-                ".jpg", redacted(frame, result.hidden), [cv2.IMWRITE_JPEG_QUALITY, 95]
-            )[1]
-            self.kept.append((jpeg.tobytes(), label))
+            self.kept.append((training_jpeg(frame, result), label))
         if len(self.kept) > 2 * self._count:
             self.kept, self._stride = self.kept[::2], 2 * self._stride
         self._seen += 1

@@ -93,9 +93,8 @@ def _check_enough(arguments: argparse.Namespace, pictures: int) -> None:
 def _of_each_model(
     arguments: argparse.Namespace, measure: Callable[[LoadedModel], T], **settings: Any
 ) -> Iterator[T]:
-    """MODEL, and then any baseline. What describes the first does not describe the second."""
-    own = {"model": arguments.baseline, "description": "", "labels": "", "input_size": ""}
-    for overrides in ({}, own)[: 1 + bool(arguments.baseline)]:
+    """MODEL, and then any baseline."""
+    for overrides in ({}, common.other_model(arguments.baseline))[: 1 + bool(arguments.baseline)]:
         with common.load_model(arguments, **settings, **overrides) as loaded:
             common.check_measured_precision(loaded, arguments.precision)
             yield measure(loaded)

@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         first, second = stack.enter_context(common.load_model(arguments)), None
         if arguments.second:
-            own = {"model": arguments.second, "description": "", "labels": "", "input_size": ""}
+            own = common.other_model(arguments.second)
             second = stack.enter_context(
                 common.load_model(arguments, **own, redact=[], prompts=[], examples="")
             )

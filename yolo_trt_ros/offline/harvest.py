@@ -20,7 +20,7 @@ from yolo_trt_ros.core.errors import InputError
 from yolo_trt_ros.core.frame import Frame
 from yolo_trt_ros.core.result import Result
 from yolo_trt_ros.offline.pictures import recording_of
-from yolo_trt_ros.pipeline.redaction import redacted
+from yolo_trt_ros.pipeline.redaction import training_jpeg
 from yolo_trt_ros.system.files import read_small, read_text
 
 SAME_OBJECT_IOU = 0.3
@@ -145,10 +145,8 @@ def _object(result: Result, row: int) -> dict[str, Any]:
 
 def chosen(sighting: Sighting, reasons: dict[str, int]) -> Chosen:
     name, frame, result, _ = sighting
-    picture = redacted(frame, result.hidden)
-    jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
     objects = [_object(result, row) for row in range(len(result))]
-    return Chosen(name, jpeg, (frame.width, frame.height), reasons, objects)
+    return Chosen(name, training_jpeg(frame, result), (frame.width, frame.height), reasons, objects)
 
 
 def _label_line(found: dict[str, Any], size: tuple[int, int]) -> str:

@@ -83,6 +83,11 @@ def redacted(frame: Frame, hidden: np.ndarray | None) -> np.ndarray:
     return picture
 
 
+def training_jpeg(frame: Frame, result: Result) -> bytes:
+    picture = redacted(frame, result.hidden)
+    return bytes(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1])
+
+
 class Redaction(Stage):
     """It also drops the detections that are there for it alone."""
 

@@ -57,7 +57,7 @@ class Camera:
         own = replace(config, topic=self.topic, **named)
         self.topics = {"topic": without_suffix(self.topic, "/compressed"), **named}
         shell = Shell(
-            posixpath.join(node.get_namespace(), node.get_name(), name),
+            posixpath.join(node.get_fully_qualified_name(), name),
             inbox.backlog,
             annotations=annotation_writer(),
             recording=recording,

@@ -36,7 +36,7 @@ class Diagnostics:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._publisher = reliable_publisher(node, DiagnosticArray, "/diagnostics", 10)
-        self._name = f"{node.get_namespace().rstrip('/')}/{node.get_name()}"
+        self._name = node.get_fully_qualified_name()
         self._published = time.monotonic()
         self._counts: dict[str, Counter[str]] = {}
         self._silent: set[str] = set()

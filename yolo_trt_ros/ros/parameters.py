@@ -41,7 +41,7 @@ def given_parameters(node: Node) -> dict[str, Any]:
 
 def _named_for(node: Node) -> set[str]:
     """rclpy does not tell under which heading a parameter stood, so the files are read again."""
-    names, full_name = set(), f"{node.get_namespace().rstrip('/')}/{node.get_name()}"
+    names, full_name = set(), node.get_fully_qualified_name()
     for flag, path in zip(sys.argv, sys.argv[1:]):
         with suppress(InputError):  # rcl has taken it, and judges its syntax
             names |= named_for(Path(path), full_name) if flag == "--params-file" else set()

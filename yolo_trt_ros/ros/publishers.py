@@ -58,7 +58,7 @@ class Publishers:
     ) -> None:
         self._recording = recording
         self._recorded: dict[str, Topic] = {}
-        self._name = posixpath.join(node.get_namespace(), node.get_name(), prefix[2:])
+        self._name = posixpath.join(node.get_fully_qualified_name(), prefix[2:])
         self._node, self._prefix, self._depth = node, prefix, OUTPUT_DEPTH + backlog
         self._later, self._statistics = later, statistics
         self._publishers: dict[str, Any] = {}

@@ -73,7 +73,7 @@ class Snapshots:
         config: Callable[[], Config],
     ) -> None:
         self._recording, self._cameras, self._config = recording, cameras, config
-        self._name = f"{node.get_namespace().rstrip('/')}/{node.get_name()}"
+        self._name = node.get_fully_qualified_name()
         self._writer = ThreadPoolExecutor(1, "snapshot")
         self._answer: Future | None = None  # while one is written
         self._outcomes: deque[tuple[bool, str]] = deque()

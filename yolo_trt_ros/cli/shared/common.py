@@ -172,6 +172,11 @@ def load_model(arguments: argparse.Namespace, **overrides: Any) -> LoadedModel:
         return LoadedModel(config_of(arguments, **overrides))
 
 
+def other_model(name: str) -> dict[str, Any]:
+    """Overrides for a second model, since what describes the first does not describe it."""
+    return {"model": name, "description": "", "labels": "", "input_size": ""}
+
+
 def check_measured_precision(loaded: LoadedModel, asked: str | None) -> None:
     """Figures must not pass for those of a precision that did not run."""
     asked = asked and SETTINGS["precision"].parse(asked)

@@ -153,11 +153,15 @@ class Rig:
             "depth in another frame",
         )
 
+    def _taken_by(self, result: Result, header: Header) -> tuple[CameraModel, str, int]:
+        """The image's camera, frame and stamp."""
+        info = self._info(IMAGE_INFO)
+        camera = self._camera(info, IMAGE_INFO, (result.width, result.height))
+        return camera, frame_name(header.frame_id or info.frame_id), header.nanoseconds
+
     def objects(self, result: Result, context: FrameContext, measurement: Measurement) -> Objects:
         """Whatever may be missing is looked for before any work is done."""
-        stamp, info = context.header.nanoseconds, self._info(IMAGE_INFO)
-        camera = self._camera(info, IMAGE_INFO, (result.width, result.height))
-        frame = frame_name(context.header.frame_id or info.frame_id)
+        camera, frame, stamp = self._taken_by(result, context.header)
         to_output = self._lookup(self._target or frame, frame, stamp)
         optical, footing = self._optical_in(frame), None
         if self._config.measurement_topic:
@@ -193,9 +197,7 @@ class Rig:
         self, result: Result, context: FrameContext, measurement: Measurement
     ) -> PixelDepths:
         """For a frame that has got its `objects`, so that nothing is missing."""
-        stamp, info = context.header.nanoseconds, self._info(IMAGE_INFO)
-        camera = self._camera(info, IMAGE_INFO, (result.width, result.height))
-        frame = frame_name(context.header.frame_id or info.frame_id)
+        camera, frame, stamp = self._taken_by(result, context.header)
         if not self._config.measurement_topic:
             depths = floor_image(camera, self._to_ground(frame, stamp).tobytes())
         elif isinstance(
