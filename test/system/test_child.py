@@ -31,7 +31,7 @@ def test_bad_input_and_a_fault_of_the_machine_stay_one_line(function):
 def test_a_stream_reaches_a_nice_child_and_an_early_error_comes_back():
     stream = [(k, memoryview(bytes([k]) * 10**6)) for k in range(5)]
     assert call_in_child(list, stream=stream) == stream
-    assert call_in_child(os.nice, 0, is_nice=True) == 19
+    assert call_in_child(os.nice, 0, is_nice=True) == 10
     with pytest.raises(ChildFailed, match="TypeError"):
         call_in_child(abs, stream=stream)
 

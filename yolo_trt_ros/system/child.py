@@ -23,7 +23,8 @@ from typing import Any, TypeVar
 from yolo_trt_ros.core.errors import DeviceError, InputError, one_line
 
 T = TypeVar("T")
-POLL_SECONDS, LOWEST_PRIORITY = 0.1, 19
+POLL_SECONDS = 0.1
+NICENESS = 10  # on a core that is never idle, it still gets a tenth
 # A thread calls its own often during long waits. It may raise, to give up.
 while_waiting: ContextVar[Callable[[], None]] = ContextVar("while_waiting", default=lambda: None)
 
@@ -62,7 +63,7 @@ def call_in_child(
     with process, ours:
         try:
             if is_nice:
-                os.setpriority(os.PRIO_PROCESS, process.pid, LOWEST_PRIORITY)
+                os.setpriority(os.PRIO_PROCESS, process.pid, NICENESS)
             with suppress(ConnectionError):  # a child that has stopped reading says why
                 ours.send((function, arguments, stream is not None))
                 if stream is not None:
