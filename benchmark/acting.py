@@ -207,5 +207,5 @@ def on_the_street(work: Workload, report: Report) -> None:
         "lines: share that is within 10% each way",
         (abs(found - true) <= 0.1 * true).all(1).mean(),
         at_least=1,
-        so_far=0.55,
+        so_far=0.7,
     )
