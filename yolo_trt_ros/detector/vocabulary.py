@@ -60,7 +60,9 @@ class TextEncoder:
         self._template, self._file = given.prompt_template or "NAME", Path(given.text_encoder)
         tokenizers = require("tokenizers", "a prompted model")
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(given.tokenizer)
+            tokenizer = tokenizers.Tokenizer.from_file(given.tokenizer)
+            # From 1.0, which needs Python 3.11, only a compiled one encodes.
+            self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
             self._state = _state_of(self._file)
         except Exception as error:  # it raises plain Exceptions
             raise InputError(
