@@ -123,3 +123,9 @@ def test_examples_are_cut_from_one_track(cli, tmp_path):
         np.testing.assert_allclose(np.multiply(size, (640, 480)), 100, atol=10)
     code, _, errors = cli(*command, "-o", tmp_path / "other", "--track", 9)
     assert code == 2 and "no track 9" in errors and not (tmp_path / "other").exists()
+
+
+def test_an_export_with_tokenizers_1_names_the_fix(cli, tmp_path):
+    pytest.importorskip("tokenizers", minversion="1")
+    code, _, errors = cli("export-prompted", tmp_path / "yoloe.pt", "-o", tmp_path / "out")
+    assert code == 2 and "pip install 'tokenizers<1'" in errors and not (tmp_path / "out").exists()

@@ -30,7 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     size = size and parse_description({"input_size": size}, "the flags", Path()).input_size
     if size and (not is_yolo or size[0] % 32 or size[1] % 32):
         raise InputError("--input-size is for a YOLO, in multiples of 32; an OWL has its own size")
-    for library in ("torch", "tokenizers", "ultralytics" if is_yolo else "transformers"):
+    if not require("tokenizers", "export-prompted").__version__.startswith("0."):
+        raise InputError("export-prompted needs an older tokenizers: `pip install 'tokenizers<1'`")
+    for library in ("torch", "ultralytics" if is_yolo else "transformers"):
         require(library, "export-prompted")
     from yolo_trt_ros.convert.prompted.export import DESCRIPTION, export
 

@@ -50,7 +50,7 @@ EXTRAS = {
         'cuda-python>=11.8; python_version < "3.9"',
         "pycuda>=2024.1",
     ],
-    "export": ["torch", "transformers", "tokenizers"],
+    "export": ["torch", "transformers", "tokenizers<1"],
     "ray": [f"ray>=2.9; {_FROM_3_10}"],
     "test": ["hypothesis", "pytest", "pytest-timeout"],
 }
